@@ -1,0 +1,47 @@
+package value
+
+import (
+	"errors"
+	"reflect"
+	"unsafe"
+)
+
+// Codec writes and reads a V as MessagePack. It is safe for concurrent use.
+type Codec[V any] struct{ plan *plan }
+
+// NewCodec fails if the type alone shows that encoding a V would lose data.
+func NewCodec[V any]() (*Codec[V], error) {
+	p := planFor(reflect.TypeFor[V]())
+	if f := p.check(storing); f != nil {
+		return nil, f.encodeError(p.typ)
+	}
+	return &Codec[V]{p}, nil
+}
+
+// Name identifies the wire format, and must change when the format does.
+func (*Codec[V]) Name() string { return "msgpack" }
+
+// Append appends the encoding of v to dst. On error it returns dst as it was.
+func (c *Codec[V]) Append(dst []byte, v V) ([]byte, error) {
+	out, f := c.plan.encode(dst, unsafe.Pointer(&v))
+	if f != nil {
+		return dst, f.encodeError(c.plan.typ)
+	}
+	return out, nil
+}
+
+// Decode returns the value that data encodes. The value may keep data, so the
+// caller must not use it again.
+func (c *Codec[V]) Decode(data []byte) (V, error) {
+	var v V
+	d := decoder{rest: data, unclaimed: len(data), keepFrom: max(cap(data)-cap(data)/8, 1)}
+	f := d.value(c.plan, unsafe.Pointer(&v))
+	if f == nil && len(d.rest) > 0 {
+		f = &fault{why: "more bytes follow the value"}
+	}
+	if f != nil {
+		var zero V
+		return zero, errors.New("cannot decode " + f.describe(c.plan.typ))
+	}
+	return v, nil
+}

@@ -1,0 +1,254 @@
+package value
+
+import (
+	"reflect"
+	"unsafe"
+
+	"github.com/tinylib/msgp/msgp"
+)
+
+type decoder struct {
+	rest  []byte
+	depth int
+	// unclaimed is the input that no container has counted on yet. Comparing
+	// with rest alone would let nested headers each claim the same bytes.
+	unclaimed int
+	// keepFrom is the length from which a string or byte slice is nearly all of
+	// the input, and so can keep it without pinning memory that no estimate sees.
+	keepFrom int
+}
+
+func (p *plan) malformed() *fault { return p.fault("is not what the data holds") }
+
+// read advances past one item, using one of msgp's functions.
+func read[T any](d *decoder, parse func([]byte) (T, []byte, error)) (T, bool) {
+	v, rest, err := parse(d.rest)
+	if err == nil {
+		d.rest = rest
+	}
+	return v, err == nil
+}
+
+// value decodes into the zero value at addr.
+func (d *decoder) value(p *plan, addr unsafe.Pointer) *fault {
+	if p.own != nil {
+		if data, ok := d.raw(); ok {
+			back, f := p.unmarshal(d.bytes(data))
+			if f == nil {
+				p.assign(addr, back)
+			}
+			return f
+		} else if p.ownEncode {
+			return p.malformed()
+		}
+	}
+	ok := false
+	switch p.kind {
+	case kindBool:
+		*(*bool)(addr), ok = read(d, msgp.ReadBoolBytes)
+	case kindInt:
+		i, rest, err := msgp.ReadInt64Bytes(d.rest)
+		storeBits(addr, p.size, uint64(i))
+		d.rest, ok = rest, err == nil && signExtend(uint64(i), p.size) == i
+	case kindUint:
+		u, rest, err := msgp.ReadUint64Bytes(d.rest)
+		storeBits(addr, p.size, u)
+		d.rest, ok = rest, err == nil && loadBits(addr, p.size) == u
+	case kindFloat:
+		ok = d.float(addr, p.size)
+	case kindComplex:
+		ok = d.array(2) && d.float(addr, p.size/2) && d.float(unsafe.Add(addr, p.size/2), p.size/2)
+	case kindString:
+		*(*string)(addr), ok = d.text()
+	case kindTime:
+		ok = d.time(addr)
+	case kindByteArray:
+		b, _ := d.raw()
+		ok = b != nil && len(b) == p.len
+		copy(unsafe.Slice((*byte)(addr), p.len), b)
+	case kindArray:
+		if d.array(p.len) {
+			return d.elements(p.elem, addr, p.len)
+		}
+	case kindStruct:
+		return d.fields(p, addr)
+	case kindOpaque:
+	default:
+		return d.nilable(p, addr)
+	}
+	if !ok {
+		return p.malformed()
+	}
+	return nil
+}
+
+// array reads the header of an array of exactly n elements.
+func (d *decoder) array(n int) bool {
+	got, ok := read(d, msgp.ReadArrayHeaderBytes)
+	return ok && int(got) == n
+}
+
+// claim reports whether the input can hold n more values of the given encoded size.
+func (d *decoder) claim(n uint32, size int) bool {
+	if size > 0 && uint64(n) > uint64(d.unclaimed/size) {
+		return false
+	}
+	d.unclaimed -= int(n) * size
+	return true
+}
+
+func (d *decoder) float(addr unsafe.Pointer, size uintptr) (ok bool) {
+	if size == 4 {
+		*(*float32)(addr), ok = read(d, msgp.ReadFloat32Bytes)
+	} else {
+		*(*float64)(addr), ok = read(d, msgp.ReadFloat64Bytes)
+	}
+	return ok
+}
+
+// raw reads a str or a bin, and returns it as part of the input.
+func (d *decoder) raw() ([]byte, bool) {
+	var b, rest []byte
+	var err error
+	switch msgp.NextType(d.rest) {
+	case msgp.StrType:
+		b, rest, err = msgp.ReadStringZC(d.rest)
+	case msgp.BinType:
+		b, rest, err = msgp.ReadBytesZC(d.rest)
+	default:
+		return nil, false
+	}
+	if err != nil {
+		return nil, false
+	}
+	d.rest = rest
+	return b, true
+}
+
+func (d *decoder) text() (string, bool) {
+	b, ok := d.raw()
+	if len(b) >= d.keepFrom {
+		return unsafe.String(&b[0], len(b)), ok
+	}
+	return string(b), ok
+}
+
+// bytes turns part of the input into a slice that a value may own.
+func (d *decoder) bytes(b []byte) []byte {
+	if len(b) >= d.keepFrom {
+		return b[:len(b):len(b)]
+	}
+	own := make([]byte, len(b))
+	copy(own, b)
+	return own
+}
+
+// fields expects every field, in order: the fingerprint ensures that the writer had the same type.
+func (d *decoder) fields(p *plan, addr unsafe.Pointer) *fault {
+	if n, ok := read(d, msgp.ReadMapHeaderBytes); !ok || int(n) != len(p.fields) {
+		return p.malformed()
+	}
+	for i := range p.fields {
+		field := &p.fields[i]
+		n := len(field.wireName)
+		if len(d.rest) < n || string(d.rest[:n]) != field.wireName {
+			return (&fault{why: "the field is missing"}).in("." + field.name)
+		}
+		d.rest = d.rest[n:]
+		if f := d.value(field.plan, unsafe.Add(addr, field.offset)); f != nil {
+			return f.in("." + field.name)
+		}
+	}
+	return nil
+}
+
+func (d *decoder) elements(elem *plan, first unsafe.Pointer, n int) *fault {
+	for i := range n {
+		if f := d.value(elem, elem.index(first, i)); f != nil {
+			return f.in(stepElem)
+		}
+	}
+	return nil
+}
+
+func (d *decoder) nilable(p *plan, addr unsafe.Pointer) *fault {
+	switch {
+	case msgp.IsNil(d.rest):
+		d.rest = d.rest[1:]
+		return nil
+	case p.kind == kindInterface:
+		return d.boxed(p, (*any)(addr))
+	case d.depth >= maxDepth:
+		return tooDeep()
+	}
+	d.depth++
+	f := d.reference(p, addr)
+	d.depth--
+	return f
+}
+
+// reference decodes a pointer, slice or map that is not nil.
+func (d *decoder) reference(p *plan, addr unsafe.Pointer) *fault {
+	switch p.kind {
+	case kindBytes:
+		if b, ok := d.raw(); ok {
+			*(*[]byte)(addr) = d.bytes(b)
+			return nil
+		}
+	case kindSlice:
+		if n, ok := read(d, msgp.ReadArrayHeaderBytes); ok && d.claim(n, p.elem.minWire) {
+			s := p.makeSlice(int(n))
+			*(*sliceHeader)(addr) = s
+			return d.elements(p.elem, s.data, s.len)
+		}
+	case kindMap:
+		if n, ok := read(d, msgp.ReadMapHeaderBytes); ok && d.claim(n, p.key.minWire+p.elem.minWire) {
+			return d.entries(p, addr, int(n))
+		}
+	default:
+		// The pointer's container has claimed the target's first byte.
+		if (!p.elem.nilable() || d.array(1)) && d.claim(1, p.elem.minWire-1) {
+			target := p.elem.alloc(1)
+			*(*unsafe.Pointer)(addr) = target
+			return d.value(p.elem, target)
+		}
+	}
+	return p.malformed()
+}
+
+func (d *decoder) entries(p *plan, addr unsafe.Pointer, n int) *fault {
+	if p.isStringMap() {
+		m := make(map[string]string, n)
+		*(*map[string]string)(addr) = m
+		for range n {
+			k, keyOK := d.text()
+			v, ok := d.text()
+			if !keyOK || !ok {
+				return p.malformed()
+			}
+			m[k] = v
+		}
+		return nil
+	}
+	m := reflect.MakeMapWithSize(p.typ, n)
+	*(*unsafe.Pointer)(addr) = m.UnsafePointer()
+	e := p.getEntry()
+	defer p.putEntry(e)
+	for range n {
+		if f := d.value(p.key, e.keyAddr); f != nil {
+			return f.in(stepKey)
+		}
+		if p.key.cyclic && !e.key.Comparable() { // only an interface can hold what has no hash
+			return p.key.malformed().in(stepKey)
+		}
+		if f := d.value(p.elem, e.elemAddr); f != nil {
+			return f.in(stepElem)
+		}
+		m.SetMapIndex(e.key, e.elem)
+		e.reset()
+	}
+	if m.Len() != n {
+		return p.fault("has keys that are the same once stored")
+	}
+	return nil
+}

@@ -1,0 +1,203 @@
+package value
+
+import (
+	"fmt"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/tinylib/msgp/msgp"
+)
+
+// cycleDepth is the depth from which the encoder looks for cycles. Most values
+// are shallower, and pay nothing.
+const cycleDepth = 8
+
+type encoder struct {
+	out   []byte
+	limit int // on len(out)
+	depth int
+	path  visited
+}
+
+func (p *plan) encode(dst []byte, addr unsafe.Pointer) ([]byte, *fault) {
+	e := encoder{out: dst, limit: len(dst) + maxEncoded}
+	f := e.value(p, addr)
+	if f == nil && len(e.out) > e.limit {
+		f = tooLarge()
+	}
+	e.path.release()
+	return e.out, f
+}
+
+func tooLarge() *fault {
+	return &fault{why: fmt.Sprintf("it takes more than %d MiB, with shared data counted at each use", maxEncoded>>20), limit: true}
+}
+
+func (e *encoder) value(p *plan, addr unsafe.Pointer) *fault {
+	if len(e.out) > e.limit {
+		return tooLarge()
+	}
+	if p.own != nil {
+		return e.marshaled(p, addr)
+	}
+	return e.structure(p, addr)
+}
+
+// marshaled encodes a type that has a marshaler, using it only if it must.
+func (e *encoder) marshaled(p *plan, addr unsafe.Pointer) (f *fault) {
+	var data []byte
+	var same bool
+	if p.interned {
+		data, same = p.canonical(addr)
+	}
+	if !same && !p.ownEncode {
+		start := len(e.out)
+		if f = e.structure(p, addr); f == nil || f.limit || p.own.form == &textForm {
+			return f
+		}
+		e.out = e.out[:start]
+	}
+	switch {
+	case same:
+	case p.own.exact:
+		data, f = p.marshal(addr)
+	default:
+		data, _, f = p.checkedTrip(addr)
+	}
+	if p.own.form == &textForm {
+		e.text(string(data))
+	} else {
+		e.out = msgp.AppendBytes(e.out, data)
+	}
+	return f
+}
+
+func (e *encoder) structure(p *plan, addr unsafe.Pointer) *fault {
+	if p.noEncode != "" {
+		return p.fault(p.noEncode)
+	}
+	switch p.kind {
+	case kindBool:
+		e.out = msgp.AppendBool(e.out, *(*bool)(addr))
+	case kindInt:
+		e.out = msgp.AppendInt64(e.out, signExtend(loadBits(addr, p.size), p.size))
+	case kindUint:
+		e.out = msgp.AppendUint64(e.out, loadBits(addr, p.size))
+	case kindFloat:
+		e.float(addr, p.size)
+	case kindComplex:
+		e.out = msgp.AppendArrayHeader(e.out, 2)
+		e.float(addr, p.size/2)
+		e.float(unsafe.Add(addr, p.size/2), p.size/2)
+	case kindString:
+		e.text(*(*string)(addr))
+	case kindTime:
+		e.time(addr)
+	case kindByteArray:
+		e.out = append(msgp.AppendBytesHeader(e.out, uint32(p.len)), unsafe.Slice((*byte)(addr), p.len)...)
+	case kindArray:
+		return e.elements(p.elem, addr, p.len)
+	case kindStruct:
+		e.out = msgp.AppendMapHeader(e.out, uint32(len(p.fields)))
+		for i := range p.fields {
+			field := &p.fields[i]
+			e.out = append(e.out, field.wireName...)
+			if f := e.value(field.plan, unsafe.Add(addr, field.offset)); f != nil {
+				return f.in("." + field.name)
+			}
+		}
+	case kindInterface:
+		return e.boxed(p.dynamic(addr), addr)
+	default:
+		return e.reference(p, addr)
+	}
+	return nil
+}
+
+func (e *encoder) float(addr unsafe.Pointer, size uintptr) {
+	if size == 4 {
+		e.out = msgp.AppendFloat32(e.out, *(*float32)(addr))
+	} else {
+		e.out = msgp.AppendFloat64(e.out, *(*float64)(addr))
+	}
+}
+
+// text writes invalid UTF-8 as bin, since other readers reject it in a str.
+func (e *encoder) text(s string) {
+	if utf8.ValidString(s) {
+		e.out = msgp.AppendString(e.out, s)
+	} else {
+		e.out = append(msgp.AppendBytesHeader(e.out, uint32(len(s))), s...)
+	}
+}
+
+func (e *encoder) elements(elem *plan, first unsafe.Pointer, n int) *fault {
+	e.out = msgp.AppendArrayHeader(e.out, uint32(n))
+	for i := range n {
+		if f := e.value(elem, elem.index(first, i)); f != nil {
+			return f.in(stepElem)
+		}
+	}
+	return nil
+}
+
+// reference encodes a pointer, slice or map. Each starts with its target's address.
+func (e *encoder) reference(p *plan, addr unsafe.Pointer) (f *fault) {
+	r := ref{addr: *(*unsafe.Pointer)(addr), plan: p}
+	if r.addr == nil {
+		e.out = msgp.AppendNil(e.out)
+		return nil
+	}
+	if p.kind == kindSlice || p.kind == kindBytes {
+		if r.len = (*sliceHeader)(addr).len; r.len > maxEncoded {
+			return tooLarge()
+		}
+	}
+	if e.depth >= maxDepth {
+		return tooDeep()
+	}
+	track := p.cyclic && e.depth >= cycleDepth
+	if track && !e.path.first(r) {
+		return &fault{why: "it refers back to itself", limit: true}
+	}
+	e.depth++
+	switch p.kind {
+	case kindBytes:
+		e.out = msgp.AppendBytes(e.out, *(*[]byte)(addr))
+	case kindSlice:
+		f = e.elements(p.elem, r.addr, r.len)
+	case kindMap:
+		f = e.entries(p, addr)
+	default:
+		if p.elem.nilable() {
+			e.out = msgp.AppendArrayHeader(e.out, 1) // tells a pointer to nil from nil
+		}
+		f = e.value(p.elem, r.addr)
+	}
+	e.depth--
+	if track {
+		delete(e.path.refs, r)
+	}
+	return f
+}
+
+func (e *encoder) entries(p *plan, addr unsafe.Pointer) *fault {
+	m := p.mapAt(addr)
+	e.out = msgp.AppendMapHeader(e.out, uint32(m.Len()))
+	if p.isStringMap() {
+		for k, v := range *(*map[string]string)(addr) {
+			if len(e.out) > e.limit {
+				return tooLarge()
+			}
+			e.text(k)
+			e.text(v)
+		}
+		return nil
+	}
+	return p.eachEntry(m, func(en *entry) *fault {
+		if f := e.value(p.key, en.keyAddr); f != nil {
+			return f.in(stepKey)
+		}
+		return e.value(p.elem, en.elemAddr).in(stepElem)
+	})
+}
