@@ -47,16 +47,10 @@ func (c *copier) detach(p *plan, addr unsafe.Pointer) *fault {
 	switch {
 	case p.flat:
 		return nil
-	case p.ownCopy:
-		_, back, f := p.checkedTrip(addr)
-		if f == nil {
-			p.assign(addr, back)
-		}
-		return f
 	case p.noCopy != "":
 		return p.fault(p.noCopy)
 	case p.interned:
-		if _, same := p.canonical(addr); same {
+		if _, same := p.canonical(p.snapshot(addr)); same {
 			return nil
 		}
 	}
@@ -109,7 +103,7 @@ func (c *copier) boxed(p *plan, addr unsafe.Pointer) *fault {
 // reference detaches a pointer, slice or map. Each starts with its target's address.
 func (c *copier) reference(p *plan, addr unsafe.Pointer) (f *fault) {
 	target := (*unsafe.Pointer)(addr)
-	if *target == nil {
+	if *target == nil || p.kind == kindPointer && p.elem.size == 0 {
 		return nil
 	}
 	r := ref{addr: *target, plan: p}

@@ -17,16 +17,19 @@ type encoder struct {
 	limit int // on len(out)
 	depth int
 	path  visited
+	// comparing is set while a marshaler is being checked. Checking the ones
+	// inside it too would never end on a cycle.
+	comparing bool
 }
 
-func (p *plan) encode(dst []byte, addr unsafe.Pointer) ([]byte, *fault) {
-	e := encoder{out: dst, limit: len(dst) + maxEncoded}
+func (e *encoder) root(p *plan, addr unsafe.Pointer) *fault {
+	e.limit = len(e.out) + maxEncoded
 	f := e.value(p, addr)
 	if f == nil && len(e.out) > e.limit {
 		f = tooLarge()
 	}
 	e.path.release()
-	return e.out, f
+	return f
 }
 
 func tooLarge() *fault {
@@ -46,30 +49,42 @@ func (e *encoder) value(p *plan, addr unsafe.Pointer) *fault {
 // marshaled encodes a type that has a marshaler, using it only if it must.
 func (e *encoder) marshaled(p *plan, addr unsafe.Pointer) (f *fault) {
 	var data []byte
-	var same bool
-	if p.interned {
-		data, same = p.canonical(addr)
-	}
-	if !same && !p.ownEncode {
+	switch {
+	case p.own.exact, p.ownEncode && e.comparing:
+		data, f = p.marshal(addr)
+	case p.ownEncode:
+		data, f = p.marshalChecked(addr)
+	default:
+		if p.interned {
+			if data, same := p.canonical(addr); same {
+				e.inForm(p.own.form, data)
+				return nil
+			}
+		}
 		start := len(e.out)
-		if f = e.structure(p, addr); f == nil || f.limit || p.own.form == &textForm {
+		if f = e.structure(p, addr); f == nil || f.limit {
+			return f
+		}
+		// An any holds something unusual. The marshaler may not have been written
+		// with that in mind, so it must restore the value exactly.
+		data, back, failed := p.roundTrip(addr)
+		if failed != nil || !p.deepEqual(addr, back) {
 			return f
 		}
 		e.out = e.out[:start]
+		e.inForm(p.own.form, data)
+		return nil
 	}
-	switch {
-	case same:
-	case p.own.exact:
-		data, f = p.marshal(addr)
-	default:
-		data, _, f = p.checkedTrip(addr)
-	}
-	if p.own.form == &textForm {
+	e.inForm(p.own.form, data)
+	return f
+}
+
+func (e *encoder) inForm(f *form, data []byte) {
+	if f == &textForm {
 		e.text(string(data))
 	} else {
 		e.out = msgp.AppendBytes(e.out, data)
 	}
-	return f
 }
 
 func (e *encoder) structure(p *plan, addr unsafe.Pointer) *fault {

@@ -78,11 +78,15 @@ const (
 
 // check finds what makes every value of p's type unfit for the job.
 func (p *plan) check(j job) *fault {
-	if p.own != nil {
+	if p.marshals(j) {
 		return nil
 	}
 	return p.checkStructure(j, map[*plan]bool{})
 }
+
+// marshals reports whether p's own marshaler can stand in for its structure.
+// It cannot for a copy, which must never run a method on a copied lock.
+func (p *plan) marshals(j job) bool { return j == storing && p.own != nil }
 
 // checkStructure is check without the help of p's own marshaler.
 func (p *plan) checkStructure(j job, seen map[*plan]bool) *fault {
@@ -101,7 +105,7 @@ func (p *plan) checkStructure(j job, seen map[*plan]bool) *fault {
 		if j == copying && part.message && p.kind != kindPointer {
 			return part.fault(messageByValue).in(step)
 		}
-		if part.own == nil && !seen[part] {
+		if !part.marshals(j) && !seen[part] {
 			if f := part.checkStructure(j, seen); f != nil {
 				return f.in(step)
 			}

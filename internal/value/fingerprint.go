@@ -26,6 +26,9 @@ func (p *plan) describe(w io.Writer, seen map[*plan]int) {
 	}
 	seen[p] = len(seen)
 	write(p.typ.Kind(), p.typ.Name(), p.len, p.kind == kindTime)
+	if p.kind == kindOpaque {
+		write(p.typ)
+	}
 	if p.own != nil {
 		write(p.own.name)
 		if p.own.exact {

@@ -68,14 +68,13 @@ func (p *plan) chooseMarshaler() {
 	if p.own == nil || p.own.exact {
 		return
 	}
-	p.ownCopy = p.checkStructure(copying, map[*plan]bool{}) != nil
 	p.ownEncode = p.checkStructure(storing, map[*plan]bool{}) != nil
 	p.interned = !p.ownEncode && p.hidesPointer()
 }
 
 // dropMarshaler forgets a marshaler that structure always makes needless.
 func (p *plan) dropMarshaler() {
-	if !p.ownCopy && !p.ownEncode && !p.interned && !p.reachesCycle(map[*plan]bool{}) {
+	if !p.ownEncode && !p.interned && !p.reachesCycle(map[*plan]bool{}) {
 		p.own = nil
 	}
 }
@@ -101,9 +100,7 @@ func guard(method func() error) (ok bool) {
 
 // marshal returns the bytes of the value at addr.
 func (p *plan) marshal(addr unsafe.Pointer) (data []byte, f *fault) {
-	// The method gets a heap copy, so that addr can stay on its owner's stack.
-	v := reflect.New(p.own.typ)
-	p.assign(v.UnsafePointer(), addr)
+	v := reflect.NewAt(p.own.typ, addr)
 	if !guard(func() (err error) { data, err = p.own.marshal(v.Interface()); return err }) {
 		return nil, p.fault("failed in " + p.own.name)
 	}
@@ -133,41 +130,45 @@ func (p *plan) canonical(addr unsafe.Pointer) (data []byte, same bool) {
 	if f != nil {
 		return nil, false
 	}
-	v := p.snapshot(addr)
+	v := p.at(addr)
 	return data, v.Comparable() && v.Equal(p.at(back))
 }
 
-// checkedTrip is roundTrip with a check that no plain field was hidden or
-// masked. Unexported fields may be caches, so they are checked only against
-// text, which is the form written for display.
-func (p *plan) checkedTrip(addr unsafe.Pointer) (data []byte, back unsafe.Pointer, f *fault) {
-	if data, back, f = p.roundTrip(addr); f != nil {
-		return nil, nil, f
+// marshalChecked is marshal with a check that nothing was hidden or masked.
+func (p *plan) marshalChecked(addr unsafe.Pointer) ([]byte, *fault) {
+	data, back, f := p.roundTrip(addr)
+	if f != nil {
+		return nil, f
 	}
 	for _, field := range p.fields {
+		// Unexported fields may be caches, so they are held only against text,
+		// which is the form written for display.
 		if (field.exported || p.own.form == &textForm) &&
 			field.differs(unsafe.Add(addr, field.offset), unsafe.Add(back, field.offset)) {
-			return nil, nil, p.fault("needs its " + p.own.name + ", which loses this field").in("." + field.name)
+			return nil, p.fault("needs its " + p.own.name + ", which loses this field").in("." + field.name)
 		}
 	}
-	return data, back, nil
+	return data, nil
 }
 
-// differs reports whether the value at a is plain data and the one at b is not the same.
+// differs reports whether the values at a and b differ in their plain data.
 func (p *plan) differs(a, b unsafe.Pointer) bool {
 	// Neither test is enough alone: maps encode in any order, and DeepEqual
 	// tells apart NaNs and monotonic clock readings.
-	if reflect.DeepEqual(p.snapshot(a).Interface(), p.snapshot(b).Interface()) {
+	if p.check(storing) != nil || p.deepEqual(a, b) {
 		return false
 	}
-	x, f := p.encode(nil, a)
-	y, _ := p.encode(nil, b)
-	return f == nil && !bytes.Equal(x, y)
+	x, y := encoder{comparing: true}, encoder{comparing: true}
+	return x.root(p, a) != nil || y.root(p, b) != nil || !bytes.Equal(x.out, y.out)
 }
 
-// snapshot returns a shallow copy, on the heap, of the value at addr.
-func (p *plan) snapshot(addr unsafe.Pointer) reflect.Value {
-	v := reflect.New(p.typ)
-	p.assign(v.UnsafePointer(), addr)
-	return v.Elem()
+func (p *plan) deepEqual(a, b unsafe.Pointer) bool {
+	return reflect.DeepEqual(pack(p.ptrWord, a), pack(p.ptrWord, b))
+}
+
+// snapshot returns the address of a shallow copy, so that addr can stay on its owner's stack.
+func (p *plan) snapshot(addr unsafe.Pointer) unsafe.Pointer {
+	to := p.alloc(1)
+	p.assign(to, addr)
+	return to
 }

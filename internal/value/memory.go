@@ -27,19 +27,21 @@ func pack(typ, data unsafe.Pointer) any {
 
 // layout lets a plan reach reflection without looking a type up on each call.
 type layout struct {
-	typeWord, ptrWord unsafe.Pointer // T and *T, as an interface names them
-	direct            bool           // an interface holds the value itself, not its address
-	methods           bool           // an interface type with methods
-	entries           sync.Pool      // of *entry, for a map
+	typeWord, ptrWord, sliceWord unsafe.Pointer // T, *T and []T, as an interface names them
+
+	direct  bool      // an interface holds the value itself, not its address
+	methods bool      // an interface type with methods
+	entries sync.Pool // of *entry, for a map
 }
 
 func layoutOf(t reflect.Type) layout {
 	// A reflect.Type points to the same descriptor that an interface names.
 	return layout{
-		typeWord: unpack(t).data,
-		ptrWord:  unpack(reflect.PointerTo(t)).data,
-		direct:   t.Size() == unsafe.Sizeof(uintptr(0)) && unpack(reflect.Zero(t).Interface()).data == nil,
-		methods:  t.Kind() == reflect.Interface && t.NumMethod() > 0,
+		typeWord:  unpack(t).data,
+		ptrWord:   unpack(reflect.PointerTo(t)).data,
+		sliceWord: unpack(reflect.SliceOf(t)).data,
+		direct:    t.Size() == unsafe.Sizeof(uintptr(0)) && unpack(reflect.Zero(t).Interface()).data == nil,
+		methods:   t.Kind() == reflect.Interface && t.NumMethod() > 0,
 	}
 }
 
@@ -131,7 +133,10 @@ func (p *plan) assign(dst, src unsafe.Pointer) {
 	case p.kind == kindString:
 		*(*string)(dst) = *(*string)(src)
 	default:
-		p.at(dst).Set(p.at(src))
+		// Unlike Value.Set, Copy lets both addresses stay on their owners' stacks.
+		to, from := sliceHeader{dst, 1, 1}, sliceHeader{src, 1, 1}
+		reflect.Copy(reflect.ValueOf(pack(p.sliceWord, unsafe.Pointer(&to))),
+			reflect.ValueOf(pack(p.sliceWord, unsafe.Pointer(&from))))
 	}
 }
 
@@ -193,41 +198,6 @@ var stringMapType = reflect.TypeFor[map[string]string]()
 
 // isStringMap picks out the commonest map, which is handled without reflection.
 func (p *plan) isStringMap() bool { return p.typ == stringMapType }
-
-// A ref identifies what a pointer, slice or map refers to.
-type ref struct {
-	addr unsafe.Pointer
-	plan *plan
-	len  int
-}
-
-// visited maps the refs met in one walk to their copies. Its zero value is
-// empty and costs nothing.
-type visited struct{ refs map[ref]unsafe.Pointer }
-
-var visitedPool = sync.Pool{New: func() any { return map[ref]unsafe.Pointer{} }}
-
-func (v *visited) add(r ref, to unsafe.Pointer) {
-	if v.refs == nil {
-		v.refs = visitedPool.Get().(map[ref]unsafe.Pointer)
-	}
-	v.refs[r] = to
-}
-
-// first adds r, and reports whether it is new.
-func (v *visited) first(r ref) bool {
-	n := len(v.refs)
-	v.add(r, nil)
-	return len(v.refs) > n
-}
-
-func (v *visited) release() {
-	// Clearing a large map would slow the small values that come after it.
-	if v.refs != nil && len(v.refs) <= 256 {
-		clear(v.refs)
-		visitedPool.Put(v.refs)
-	}
-}
 
 // loadBits reads an integer of the given size.
 func loadBits(addr unsafe.Pointer, size uintptr) uint64 {

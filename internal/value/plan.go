@@ -55,7 +55,6 @@ type plan struct {
 	message   bool // a generated protobuf message
 	guarded   bool // a struct with a lock
 	interned  bool // own may restore pointers that are compared by identity
-	ownCopy   bool // only own can copy it
 	ownEncode bool // only own can encode it
 	minWire   int  // the fewest bytes that encode a value
 
@@ -164,7 +163,7 @@ func (b builder) addFields(p *plan) {
 		if f.Name == "_" || f.Type.Size() == 0 || p.message && isMessageCache(f) {
 			continue
 		}
-		p.guarded = p.guarded || isSyncState(f.Type)
+		p.guarded = p.guarded || isSyncState(f.Type) || f.Type.Kind() == reflect.Pointer && isSyncState(f.Type.Elem())
 		p.fields = append(p.fields, field{
 			plan: b.build(f.Type), name: f.Name, offset: f.Offset, exported: f.IsExported(),
 			wireName: string(msgp.AppendString(nil, f.Name)),
