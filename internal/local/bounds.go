@@ -66,22 +66,19 @@ func (t *Tier[K, T]) evictNearby(l *layout[K, T], s *shard[K, T], e *Entry[K, T]
 	}
 }
 
-// evictAnywhere evicts from the heaviest shards until the tier is within its bounds.
+// evictAnywhere evicts until the tier is within its bounds, from the heaviest shard that
+// holds something other than e.
 func (t *Tier[K, T]) evictAnywhere(e *Entry[K, T]) {
-	for {
+	for skip := 0; ; {
 		l := t.layout.Load()
 		if !t.scale.exceeded(l.used(), usage{}) {
 			return
 		}
-		// Once e has gone, discounting it would hide the entries that must go too.
-		var discount int64
-		if t.Find(e.Key) == e {
-			discount = t.scale.weigh(e.size())
-		}
-		i := l.heaviest(shardOf(e.hash, len(l.shards)), discount)
+		n := len(l.shards)
+		i := (l.heaviest(shardOf(e.hash, n), t.scale.weigh(e.size())) + skip) % n
 		if s := t.lock(l, i); s != nil {
-			if t.scale.exceeded(l.used(), usage{}) {
-				s.evict(e)
+			if t.scale.exceeded(l.used(), usage{}) && !s.evict(e) {
+				skip++
 			}
 			l.unlock(i)
 		}

@@ -54,7 +54,9 @@ func (t *Tier[K, T]) Hit(k K) *Entry[K, T] {
 	if e == nil || e.gen.Load() != t.gen.Load() || !t.clock.Before(min(e.until, clock.Time(t.horizon.Load()))) {
 		return nil
 	}
-	t.Touch(e)
+	// Touch, spelled out: it is too large to be inlined.
+	e.noteHit()
+	t.clock.Count()
 	return e
 }
 

@@ -10,21 +10,21 @@ const (
 	segments
 )
 
-var (
+const (
 	initialWindow  = 0.05
 	minWindow      = 0.005
 	maxWindow      = 0.8
 	protectedShare = 0.8
+	// windowStep is how many entries' worth one ghost moves the window's bound.
+	windowStep = 2
 	// agePeriod is how many reads for each entry the sketch counts between halvings.
-	agePeriod = 10
+	agePeriod = 20
 	// ghostShare is the number of entries for each ghost of either kind.
 	ghostShare = 8
+	// busyRun entries in a row on probation, all read, show that the main space has none to spare.
+	busyRun = 8
 	// maxSteps bounds one move of a hand, so no Put pays for a long spell of hits.
 	maxSteps = 64
-	Step     = 1.0
-	Rotate   = 0
-	Saved    = 0.0
-	Bias     = 0.0
 )
 
 // tinyLFU chooses what to evict, by W-TinyLFU. A new entry enters the window. On leaving it,
@@ -41,6 +41,9 @@ type tinyLFU[K comparable, T any] struct {
 	// lost raises it; a miss on one that the main space lately lost lowers it.
 	windowShare              float64
 	windowGhosts, mainGhosts ghosts
+	// busyAt is the count of window ghosts at the last busy run. Older ghosts don't raise the
+	// share: in a loop a little larger than the cache, they would hand it all to the window.
+	busyAt uint32
 }
 
 func (p *tinyLFU[K, T]) len() int {
@@ -66,6 +69,7 @@ func (p *tinyLFU[K, T]) resize(n int) {
 	}
 	depth := p.sketch.room() / ghostShare
 	p.windowGhosts, p.mainGhosts = newGhosts(depth), newGhosts(depth)
+	p.busyAt = 0
 }
 
 // adopt takes over an entry from another shard's policy, which is then thrown away.
@@ -82,11 +86,19 @@ func (p *tinyLFU[K, T]) add(e *Entry[K, T]) {
 	p.sketch.age(agePeriod * n)
 
 	depth := max(n/ghostShare, 1)
-	if p.windowGhosts.take(e.hash, depth) {
-		p.windowShare = min(p.windowShare+Step/float64(n), maxWindow)
+	if p.windowGhosts.take(e.hash, min(depth, int(p.windowGhosts.count-p.busyAt))) {
+		p.windowShare = min(p.windowShare+p.step(e), maxWindow)
 	} else if p.mainGhosts.take(e.hash, depth) {
-		p.windowShare = max(p.windowShare-Step/float64(n), minWindow)
+		p.windowShare = max(p.windowShare-p.step(e), minWindow)
 	}
+}
+
+// step returns how far a miss on e moves the window's share. A miss on a heavy entry counts
+// for less, because avoiding it would have taken more room.
+func (p *tinyLFU[K, T]) step(e *Entry[K, T]) float64 {
+	n := float64(p.len())
+	lightness := float64(p.weight()) / n / float64(p.weigh(e))
+	return windowStep / n * min(lightness, 4)
 }
 
 func (p *tinyLFU[K, T]) replace(old, e *Entry[K, T]) {
@@ -122,7 +134,8 @@ func (p *tinyLFU[K, T]) victim(keep *Entry[K, T]) *Entry[K, T] {
 	if candidate != nil {
 		if victim == nil || !p.beats(candidate, victim) {
 			p.windowGhosts.add(candidate.hash)
-			if Rotate == 1 && victim != nil {
+			if victim != nil {
+				// Or one popular victim would shield all the unpopular ones behind it.
 				p.queues[victim.segment()].advance()
 			}
 			return candidate
@@ -156,8 +169,8 @@ func (p *tinyLFU[K, T]) mainVictim(keep *Entry[K, T]) *Entry[K, T] {
 		if q.head == nil || !p.fold(q.head) {
 			break
 		}
-		if i == 0 {
-			p.windowShare = max(p.windowShare-Saved/float64(p.len()), minWindow)
+		if i == busyRun {
+			p.busyAt = p.windowGhosts.count
 		}
 		p.move(q.head, protected)
 	}

@@ -1,0 +1,103 @@
+package local
+
+import (
+	"math/rand/v2"
+	"testing"
+)
+
+// read reports whether k was present, and puts it if not.
+func read(tier *Tier[int, int], k int, size int64) bool {
+	if tier.Hit(k) != nil {
+		return true
+	}
+	keep(tier, k, k, size)
+	return false
+}
+
+// percent calls hit n times, and returns how often it reported true.
+func percent(n int, hit func(i int) bool) float64 {
+	hits := 0
+	for i := range n {
+		if hit(i) {
+			hits++
+		}
+	}
+	return 100 * float64(hits) / float64(n)
+}
+
+func TestResistsScansAndFollowsTheHotSet(t *testing.T) {
+	tier, rng := newTier(t, Config{MaxEntries: 1000}), rand.New(rand.NewPCG(1, 2))
+	hot, exported := 0, 0
+	user := func(i int) bool {
+		if i%2000 == 1999 {
+			for range 2000 {
+				exported--
+				read(tier, exported, 0)
+			}
+		}
+		if rng.IntN(10) == 0 {
+			return read(tier, 1000+rng.IntN(50_000), 0)
+		}
+		return read(tier, hot+rng.IntN(500), 0)
+	}
+	if got := percent(200_000, user); got < 89 {
+		t.Errorf("hit %.1f%% beside an export, want 89%%; LRU gets 66%%", got)
+	}
+	hot = 500
+	percent(40_000, user)
+	if got := percent(10_000, user); got < 85 {
+		t.Errorf("hit %.1f%% after the hot set changed, want 85%%", got)
+	}
+}
+
+func TestWindowGrowsForRecency(t *testing.T) {
+	tier, rng := newTier(t, Config{MaxEntries: 1000}), rand.New(rand.NewPCG(1, 2))
+	reread := func(i int) bool {
+		read(tier, i, 0)
+		return read(tier, i-rng.IntN(400), 0)
+	}
+	if got := percent(40_000, reread); got < 80 {
+		t.Errorf("hit %.1f%% of the keys that were read again soon, want 80%%", got)
+	}
+}
+
+func TestKeepsMostOfALoop(t *testing.T) {
+	for _, length := range []int{1060, 2000} {
+		tier := newTier(t, Config{MaxEntries: 1000})
+		got := percent(50*length, func(i int) bool { return read(tier, i%length, 0) })
+		if want := 0.75 * 100 * 1000 / float64(length); got < want {
+			t.Errorf("hit %.1f%% of a loop of %d, want %.1f%%; LRU gets none", got, length, want)
+		}
+	}
+}
+
+func TestPrefersSmallEntriesOfEqualPopularity(t *testing.T) {
+	tier, rng := newTier(t, Config{MaxBytes: 200_000}), rand.New(rand.NewPCG(1, 2))
+	small := func(int) bool {
+		read(tier, -1-rng.IntN(500), 5000)
+		return read(tier, rng.IntN(500), 100)
+	}
+	if got := percent(20_000, small); got < 85 {
+		t.Errorf("hit %.1f%% of the small entries, which all fit", got)
+	}
+}
+
+func TestPopularityOutlivesTheEntry(t *testing.T) {
+	for name, remove := range map[string]func(*Tier[int, int]){
+		"replaced": func(*Tier[int, int]) {},
+		"deleted":  func(tier *Tier[int, int]) { tier.Delete(0) },
+	} {
+		tier := newTier(t, Config{MaxEntries: 100})
+		for k := range 100 {
+			read(tier, k, 0)
+		}
+		for range 10 {
+			read(tier, 0, 0)
+		}
+		remove(tier)
+		keep(tier, 0, 1, 0)
+		if got := tier.layout.Load().shards[0].policy.popularity(tier.Find(0)); got < 11 {
+			t.Errorf("a key read 11 times has popularity %d once %s", got, name)
+		}
+	}
+}
