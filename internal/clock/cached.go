@@ -68,17 +68,16 @@ func (c *Cached) Before(deadline Time) bool {
 	return Time(c.ceiling.Load()) < deadline || Now() < deadline
 }
 
-// Count counts one read.
-func (c *Cached) Count() {
+// Count counts one read, and reports whether the caller must now call Correct.
+// The two are apart so that Count is inlined.
+func (c *Cached) Count() bool {
 	// A stack address tells goroutines apart. Mixing in the ceiling, which changes with
 	// every sample, soon parts two busy ones that landed on the same stripe.
 	var onStack byte
 	id := uint64(uintptr(unsafe.Pointer(&onStack))) ^ uint64(c.ceiling.Load()) //nolint:gosec // The address is only hashed.
 	id *= 0x9e3779b97f4a7c15
 	i, _ := bits.Mul64(id, uint64(len(c.stripes)))
-	if c.stripes[i].reads.Add(1)%correctEvery == 0 {
-		c.correct()
-	}
+	return c.stripes[i].reads.Add(1)%correctEvery == 0
 }
 
 // Reads returns how many times Count was called.
@@ -101,8 +100,8 @@ func (c *Cached) Stop() {
 
 func (c *Cached) endSpell() { c.ceiling.Store(int64(Never)) }
 
-// correct closes the present sample if it is over, and begins, extends or ends the dense spell.
-func (c *Cached) correct() {
+// Correct closes the present sample if it is over, and begins, extends or ends the dense spell.
+func (c *Cached) Correct() {
 	now := Now()
 	late := now.Sub(Time(c.due.Load()))
 	if late < 0 {

@@ -21,8 +21,14 @@ func readAt(c *Cached, perSecond int, d time.Duration) {
 	for range d / time.Millisecond {
 		time.Sleep(time.Millisecond)
 		for range perSecond / 1000 {
-			c.Count()
+			c.read()
 		}
+	}
+}
+
+func (c *Cached) read() {
+	if c.Count() {
+		c.Correct()
 	}
 }
 
@@ -68,7 +74,7 @@ func TestDenseReadersNoticeAFreezeThemselves(t *testing.T) {
 		freeze(c, time.Minute)
 		// A goroutine changes stripe if its stack moves, so allow for that once.
 		for n := 0; c.Before(deadline); n++ {
-			if c.Count(); n > 2*correctEvery {
+			if c.read(); n > 2*correctEvery {
 				t.Fatalf("%d reads after the deadline", n)
 			}
 		}

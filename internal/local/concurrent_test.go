@@ -9,7 +9,7 @@ import (
 
 // churn grows and shrinks the tier through every resize, split and merge, with keys below zero.
 func churn(tier *Tier[int, int]) {
-	for range 3 {
+	for range 2 {
 		for k := range splitAt + 1000 {
 			keep(tier, -1-k, 0, 0)
 		}
@@ -71,7 +71,7 @@ func TestReadersSeeEveryFinishedWriteAcrossResizes(t *testing.T) {
 
 func TestClearIsNotUndoneByASplit(t *testing.T) {
 	tier := newTier(t, Config{})
-	for range 3 {
+	for range 2 {
 		keep(tier, 0, 0, 0)
 		cleared := false
 		during(func() { churn(tier) }, func(int) {

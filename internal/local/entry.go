@@ -33,7 +33,7 @@ const (
 	maxSize  = (hugeSize - 1) * hugeUnit
 
 	// indexBytes is an entry's mean share of the table, deadlines, sketch and ghosts.
-	indexBytes = 30
+	indexBytes = 28
 )
 
 // Expires returns the time after which the entry is reclaimed.

@@ -32,6 +32,10 @@ func newLayout[K comparable, T any](sc scale, sizes ...int) *layout[K, T] {
 
 func shardOf(hash uint32, shards int) int { return int(hash>>shardShift) & (shards - 1) }
 
+func (l *layout[K, T]) tableOf(hash uint32) *table[K, T] {
+	return l.shards[shardOf(hash, len(l.shards))].table.Load()
+}
+
 func (l *layout[K, T]) used() usage { return usage{l.entries.Load(), l.bytes.Load()} }
 
 // unlock ends a write to shard i. It reports only the net change, so a Put that evicts one

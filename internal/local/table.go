@@ -54,6 +54,13 @@ func matches(meta, tag uint64) uint64 {
 
 func firstSlot(marks uint64) int { return bits.TrailingZeros64(marks) >> 3 }
 
+// guess returns the first entry that find would compare, which is usually the one it returns.
+// If no tag matches, it returns whatever is in the first slot.
+func (t *table[K, T]) guess(hash uint32) *Entry[K, T] {
+	b := &t.buckets[int(hash)&(len(t.buckets)-1)]
+	return b.slots[firstSlot(matches(b.meta.Load(), tagOf(hash)))&7].Load()
+}
+
 func (t *table[K, T]) find(k K, hash uint32) *Entry[K, T] {
 	buckets, tag := t.buckets, tagOf(hash)
 	mask := uint32(len(buckets) - 1)

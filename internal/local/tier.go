@@ -6,6 +6,7 @@
 package local
 
 import (
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 
@@ -50,27 +51,43 @@ func New[K comparable, T any](c Config) *Tier[K, T] {
 // neither its until nor the horizon has come. Otherwise it returns nil and counts nothing.
 // It takes no lock, allocates nothing and wakes no goroutine.
 func (t *Tier[K, T]) Hit(k K) *Entry[K, T] {
-	e := t.Find(k)
-	if e == nil || e.gen.Load() != t.gen.Load() || !t.clock.Before(min(e.until, clock.Time(t.horizon.Load()))) {
+	// The usual case of Find is spelled out, and so is Touch. Neither can be inlined, and the
+	// calls keep the processor from overlapping one read's cache misses with the next one's.
+	var hash uint32
+	if t.hasher.isWord(k) {
+		hash = t.hasher.word(k)
+	} else {
+		hash = uint32(maphash.Comparable(t.hasher.seed, k))
+	}
+	table := t.layout.Load().tableOf(hash)
+	e := table.guess(hash)
+	if e == nil || e.Key != k {
+		if e = table.find(k, hash); e == nil {
+			return nil
+		}
+	}
+	if e.gen.Load() != t.gen.Load() || !t.clock.Before(min(e.until, clock.Time(t.horizon.Load()))) {
 		return nil
 	}
-	// Touch, spelled out: it is too large to be inlined.
 	e.noteHit()
-	t.clock.Count()
+	if t.clock.Count() {
+		t.clock.Correct()
+	}
 	return e
 }
 
 // Find returns k's entry, however old or doubted, or nil. It takes no lock and counts nothing.
 func (t *Tier[K, T]) Find(k K) *Entry[K, T] {
 	hash := t.hasher.hash(k)
-	shards := t.layout.Load().shards
-	return shards[shardOf(hash, len(shards))].table.Load().find(k, hash)
+	return t.layout.Load().tableOf(hash).find(k, hash)
 }
 
 // Touch counts a hit on an entry that Find returned.
 func (t *Tier[K, T]) Touch(e *Entry[K, T]) {
 	e.noteHit()
-	t.clock.Count()
+	if t.clock.Count() {
+		t.clock.Correct()
+	}
 }
 
 // Put inserts or replaces k's entry, and evicts others as the bounds require. An entry larger

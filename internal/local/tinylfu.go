@@ -17,6 +17,8 @@ const (
 	protectedShare = 0.8
 	// windowStep is how many entries' worth one ghost moves the window's bound.
 	windowStep = 2
+	// maxLightness caps how many such steps a light entry's ghost is worth.
+	maxLightness = 4
 	// agePeriod is how many reads for each entry the sketch counts between halvings.
 	agePeriod = 20
 	// ghostShare is the number of entries for each ghost of either kind.
@@ -98,7 +100,7 @@ func (p *tinyLFU[K, T]) add(e *Entry[K, T]) {
 func (p *tinyLFU[K, T]) step(e *Entry[K, T]) float64 {
 	n := float64(p.len())
 	lightness := float64(p.weight()) / n / float64(p.weigh(e))
-	return windowStep / n * min(lightness, 4)
+	return windowStep / n * min(lightness, maxLightness)
 }
 
 func (p *tinyLFU[K, T]) replace(old, e *Entry[K, T]) {

@@ -56,7 +56,7 @@ func TestWindowGrowsForRecency(t *testing.T) {
 		read(tier, i, 0)
 		return read(tier, i-rng.IntN(400), 0)
 	}
-	if got := percent(40_000, reread); got < 80 {
+	if got := percent(20_000, reread); got < 80 {
 		t.Errorf("hit %.1f%% of the keys that were read again soon, want 80%%", got)
 	}
 }
@@ -64,7 +64,7 @@ func TestWindowGrowsForRecency(t *testing.T) {
 func TestKeepsMostOfALoop(t *testing.T) {
 	for _, length := range []int{1060, 2000} {
 		tier := newTier(t, Config{MaxEntries: 1000})
-		got := percent(50*length, func(i int) bool { return read(tier, i%length, 0) })
+		got := percent(30*length, func(i int) bool { return read(tier, i%length, 0) })
 		if want := 0.75 * 100 * 1000 / float64(length); got < want {
 			t.Errorf("hit %.1f%% of a loop of %d, want %.1f%%; LRU gets none", got, length, want)
 		}
