@@ -1,0 +1,145 @@
+package larder
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/larder/larder/internal/flight"
+	"github.com/larder/larder/internal/keys"
+	"github.com/larder/larder/internal/local"
+	"github.com/larder/larder/internal/store"
+	"github.com/larder/larder/internal/throttle"
+	"github.com/larder/larder/internal/value"
+)
+
+// Cache answers reads from process memory, then Redis, then the source. It is safe for concurrent use.
+type Cache[K comparable, V any] struct {
+	copies *local.Tier[K, item[V]]
+	clone  func(V) (V, error) // nil if values are shared, or need no deep copy
+
+	opts    Options[K, V]
+	keys    *keys.Codec[K]
+	codec   Codec[V] // nil unless values go to Redis
+	sizeKey func(K) int64
+	sizeOf  func(V) int64
+	flights *flight.Table[K, task[V]]
+	shelf   store.Shelf // nil without a Store
+	log     *throttle.Logger
+
+	heard  atomic.Int64 // a clock.Time: when the latest heartbeat to return was sent
+	maxLag atomic.Int64 // a time.Duration
+
+	life      context.Context // ends on Close
+	end       context.CancelCauseFunc
+	closeOnce sync.Once
+
+	counters counters
+}
+
+// New returns a cache, or an error that names each bad option, or the field of K or V that it cannot handle.
+//
+// A key is a string, an integer, a bool, a byte array such as a UUID, a text marshaler, or a struct
+// of those. Its parts may add up to 4,096 bytes.
+func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
+	c, err := newCache(opts)
+	return c, wrapFor(opts.Name, err)
+}
+
+func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
+	err := opts.check()
+	if err != nil {
+		return nil, err
+	}
+	opts.setDefaults()
+	c := &Cache[K, V]{
+		opts:    opts,
+		flights: flight.NewTable[K, task[V]](),
+		log:     throttle.New(opts.Logger, "cache", opts.Name),
+	}
+	if c.keys, err = keys.New[K](); err != nil {
+		return nil, err
+	}
+	if err := c.analyzeValues(); err != nil {
+		return nil, err
+	}
+	c.copies = local.New[K, item[V]](local.Config{MaxEntries: opts.MaxEntries, MaxBytes: opts.MaxBytes})
+	c.life, c.end = context.WithCancelCause(context.Background())
+
+	if opts.Store != nil {
+		c.shelf, err = opts.Store.Attach(store.Spec{
+			Name:          opts.Name,
+			Schema:        c.schema(),
+			MaxLife:       max(opts.TTL, opts.NotFoundTTL),
+			MaxValueBytes: opts.MaxValueBytes,
+			Listener:      listener[K, V]{c},
+		})
+		if err != nil {
+			c.copies.Close()
+			return nil, fmt.Errorf("Options.Store: %w", err)
+		}
+	}
+	return c, nil
+}
+
+// analyzeValues chooses how values are copied, encoded and weighed.
+func (c *Cache[K, V]) analyzeValues() (err error) {
+	o := &c.opts
+	clone := o.Clone
+	if cloner, ok := o.Codec.(interface{ Clone(V) V }); ok && clone == nil {
+		clone = cloner.Clone
+	}
+	switch {
+	case o.ShareValues:
+	case clone != nil:
+		c.clone = func(v V) (V, error) { return clone(v), nil }
+	default:
+		if c.clone, err = value.Copier[V](); err != nil {
+			return err
+		}
+	}
+
+	if o.usesRedis() {
+		if c.codec = o.Codec; c.codec == nil {
+			if c.codec, err = value.NewCodec[V](); err != nil {
+				return err
+			}
+		}
+	}
+
+	if o.MaxBytes > 0 || o.MaxLocalValueBytes > 0 || o.Size != nil {
+		if c.sizeKey, c.sizeOf = value.Sizer[K](), o.Size; c.sizeOf == nil {
+			c.sizeOf = value.Sizer[V]()
+		}
+	}
+	return nil
+}
+
+// schema is the same for two builds only if each can read the other's entries.
+func (c *Cache[K, V]) schema() string {
+	if c.codec == nil {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", c.keys.Shape(), value.Fingerprint[V](), c.codec.Name(), c.opts.Version))
+	return hex.EncodeToString(sum[:8])
+}
+
+// Close cancels the cache's loads, gives up their leases and frees its memory.
+// Calls that are waiting, and all later ones, return [ErrClosed].
+// Undelivered invalidations stay with the Store, which goes on retrying them.
+func (c *Cache[K, V]) Close() error {
+	c.closeOnce.Do(func() {
+		c.end(ErrClosed)
+		c.copies.Close()
+		c.flights.Close()
+		if c.shelf != nil {
+			c.shelf.Detach()
+		}
+	})
+	return nil
+}
+
+func (c *Cache[K, V]) closed() bool { return c.life.Err() != nil }

@@ -1,0 +1,170 @@
+// Package budget bounds the loads that run at once.
+//
+// A loader may read other keys and wait for their loads. If those needed slots of
+// their own, parents could hold every slot while their children queued. So a slot
+// in use is itself a pool of one, from which the loads that it waits for may borrow.
+package budget
+
+import (
+	"errors"
+	"sync"
+)
+
+// ErrFull means that every slot is taken and the queue is at its limit.
+var ErrFull = errors.New("every load slot is taken and the queue is full")
+
+// Budget is a number of slots and a bounded, first-come queue for them.
+type Budget struct {
+	maxQueued int
+
+	mu     sync.Mutex // guards the fields below, and those of the budget's pools and requests
+	root   pool
+	queued int
+}
+
+// pool holds free slots, or the requests that wait for one.
+type pool struct {
+	free    int
+	waiting []*Request // oldest first; settled requests are skipped
+	// parent is where this pool's one slot came from. It is nil at the root.
+	parent *pool
+	// closed is set once the slot's holder is done: a slot that comes back goes on to parent.
+	closed bool
+}
+
+// Slot is the right to run one load.
+type Slot struct {
+	budget *Budget
+	pool   pool
+}
+
+// Request is a wait for a slot.
+type Request struct {
+	budget  *Budget
+	granted chan *Slot
+	settled bool
+	queued  bool
+}
+
+// New returns a budget of the given size.
+func New(slots, maxQueued int) *Budget {
+	return &Budget{maxQueued: maxQueued, root: pool{free: slots}}
+}
+
+// TryAcquire returns a free slot, or nil.
+func (b *Budget) TryAcquire() *Slot {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.root.free == 0 {
+		return nil
+	}
+	b.root.free--
+	return b.slotFrom(&b.root)
+}
+
+func (b *Budget) slotFrom(p *pool) *Slot {
+	return &Slot{budget: b, pool: pool{free: 1, parent: p}}
+}
+
+// NewRequest returns a request that waits nowhere yet.
+func (b *Budget) NewRequest() *Request {
+	return &Request{budget: b, granted: make(chan *Slot, 1)}
+}
+
+// Borrow lets the request have s while the holder of s waits for it.
+// A slot of another budget guards another source, and is ignored.
+func (r *Request) Borrow(s *Slot) {
+	if s.budget != r.budget {
+		return
+	}
+	r.budget.mu.Lock()
+	defer r.budget.mu.Unlock()
+	if !r.settled && !s.pool.closed {
+		r.waitIn(&s.pool)
+	}
+}
+
+// Enqueue puts the request in the budget's queue, unless it has borrowed a slot already.
+// After ErrFull the request is cancelled.
+func (r *Request) Enqueue() error {
+	b := r.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case r.settled:
+	case b.root.free == 0 && b.queued >= b.maxQueued:
+		r.settle()
+		return ErrFull
+	default:
+		r.queued = true
+		b.queued++
+		r.waitIn(&b.root)
+	}
+	return nil
+}
+
+// Granted delivers the slot.
+func (r *Request) Granted() <-chan *Slot { return r.granted }
+
+// Cancel ends the wait, and gives back a slot that was granted but not received.
+func (r *Request) Cancel() {
+	r.budget.mu.Lock()
+	r.settle()
+	r.budget.mu.Unlock()
+	select {
+	case s := <-r.granted:
+		s.Release()
+	default:
+	}
+}
+
+func (r *Request) waitIn(p *pool) {
+	for len(p.waiting) > 0 && p.waiting[0].settled {
+		p.pop()
+	}
+	p.waiting = append(p.waiting, r)
+	if p.free > 0 {
+		p.free--
+		p.give()
+	}
+}
+
+func (r *Request) settle() {
+	if r.queued && !r.settled {
+		r.budget.queued--
+	}
+	r.settled = true
+}
+
+// Release gives the slot back. If it is on loan, that happens when the borrower is done.
+func (s *Slot) Release() {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	s.pool.closed, s.pool.waiting = true, nil
+	if s.pool.free > 0 {
+		s.pool.free--
+		s.pool.give()
+	}
+}
+
+// give hands a slot to the oldest request that still waits, or keeps it.
+func (p *pool) give() {
+	for p.closed {
+		p = p.parent
+	}
+	for len(p.waiting) > 0 {
+		if r := p.pop(); !r.settled {
+			r.settle()
+			r.granted <- r.budget.slotFrom(p)
+			return
+		}
+	}
+	p.free++
+}
+
+func (p *pool) pop() *Request {
+	r := p.waiting[0]
+	p.waiting[0] = nil
+	p.waiting = p.waiting[1:]
+	return r
+}

@@ -1,0 +1,90 @@
+// Package flight tracks the fetches that a process's callers share.
+//
+// A flight is attached when it starts: callers may join it and its result may be kept.
+// An invalidation detaches it: those already waiting get its result, and nobody else does.
+// Keeping a result and invalidating take the same lock, so one always sees the other.
+package flight
+
+import (
+	"sync/atomic"
+
+	"github.com/larder/larder/internal/clock"
+)
+
+// Kind says what a flight may do. Callers join only flights of the kind that they would start.
+type Kind uint8
+
+// The kinds of flight.
+const (
+	Load Kind = iota // reads Redis, then the source
+	Peek             // reads Redis only
+	Set              // writes; it is never joined
+)
+
+// Flight is one fetch of a key. T is the state of whoever runs it, result included.
+type Flight[K comparable, T any] struct {
+	Key  K
+	Kind Kind
+	Task T
+
+	done  chan struct{}
+	wake  chan struct{}
+	began atomic.Int64
+
+	// The shard's mutex guards the rest.
+	shard    *shard[K, T]
+	next     *Flight[K, T] // the key's next older flight
+	waiters  int
+	detached bool
+	queued   bool // waiting for its turn; it has read nothing yet
+}
+
+// Done is closed when the result is ready.
+func (f *Flight[K, T]) Done() <-chan struct{} { return f.done }
+
+// Begin records that whatever the flight returns will have been read after this moment.
+func (f *Flight[K, T]) Begin(now clock.Time) { f.began.Store(int64(now)) }
+
+// Began returns the moment last given to Begin.
+func (f *Flight[K, T]) Began() clock.Time { return clock.Time(f.began.Load()) }
+
+// Wakeups returns a channel that receives after each later invalidation or Wake of the key.
+func (f *Flight[K, T]) Wakeups() <-chan struct{} {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	if f.wake == nil {
+		f.wake = make(chan struct{}, 1)
+	}
+	return f.wake
+}
+
+// Leave records that a caller has stopped waiting.
+func (f *Flight[K, T]) Leave() {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	f.waiters--
+}
+
+// Abandon detaches the flight if nobody waits for it, and reports whether it did.
+func (f *Flight[K, T]) Abandon() bool {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	if f.waiters == 0 {
+		f.detached = true
+	}
+	return f.waiters == 0
+}
+
+func (f *Flight[K, T]) invalidate() {
+	if !f.queued {
+		f.detached = true
+		f.poke()
+	}
+}
+
+func (f *Flight[K, T]) poke() {
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+}

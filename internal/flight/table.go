@@ -1,0 +1,174 @@
+package flight
+
+import (
+	"hash/maphash"
+	"sync"
+
+	"github.com/larder/larder/internal/clock"
+)
+
+const (
+	shardCount = 16
+	// MaxPerKey caps the Load flights that run for one key. Each invalidation
+	// detaches one, so a much-invalidated key could otherwise take every load slot.
+	MaxPerKey = 3
+)
+
+// Table holds a cache's flights.
+type Table[K comparable, T any] struct {
+	seed   maphash.Seed
+	shards [shardCount]shard[K, T]
+}
+
+type shard[K comparable, T any] struct {
+	mu      sync.Mutex // guards the fields below, and is held while the key's copy is stored or dropped
+	flights map[K]*Flight[K, T]
+	closed  bool
+	_       [40]byte // a cache line each
+}
+
+// Role is the part that Join gave its caller.
+type Role uint8
+
+// The roles.
+const (
+	None    Role = iota // there is no flight: the table is closed, or the copy has arrived
+	Joined              // another caller's flight
+	Started             // a new flight, which the caller must run
+	Queued              // a new flight, which a later Finish hands out to be run
+)
+
+// NewTable returns an empty table.
+func NewTable[K comparable, T any]() *Table[K, T] {
+	return &Table[K, T]{seed: maphash.MakeSeed()}
+}
+
+func (t *Table[K, T]) shardOf(key K) *shard[K, T] {
+	return &t.shards[maphash.Comparable(t.seed, key)%shardCount]
+}
+
+// Join returns an attached flight of the key that began after since, or else adds fresh,
+// whose Key, Kind and Task are set and which has begun.
+//
+// Before adding, it asks arrived whether the caller's copy is there after all. Without that:
+// the caller misses, a flight stores the copy and finishes, and the caller loads again.
+func (t *Table[K, T]) Join(fresh *Flight[K, T], since clock.Time, arrived func() bool) (*Flight[K, T], Role) {
+	s := t.shardOf(fresh.Key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	head, running := s.flights[fresh.Key], 0
+	for f := head; f != nil; f = f.next {
+		if f.Kind != fresh.Kind || f.Kind == Set {
+			continue
+		}
+		if f.queued || !f.detached && f.Began() > since {
+			f.waiters++
+			return f, Joined
+		}
+		running++
+	}
+	if s.closed || arrived() {
+		return nil, None
+	}
+
+	fresh.shard, fresh.next, fresh.waiters = s, head, 1
+	fresh.done = make(chan struct{})
+	fresh.queued = fresh.Kind == Load && running >= MaxPerKey
+	if s.flights == nil {
+		s.flights = map[K]*Flight[K, T]{}
+	}
+	s.flights[fresh.Key] = fresh
+	if fresh.queued {
+		return fresh, Queued
+	}
+	return fresh, Started
+}
+
+// Finish removes f and releases its callers. If f is still attached it first calls keep.
+// If it returns a flight, that one's turn has come, and the caller must run it.
+func (t *Table[K, T]) Finish(f *Flight[K, T], keep func()) (turn *Flight[K, T]) {
+	s := f.shard
+	s.mu.Lock()
+	if !f.detached {
+		keep()
+	}
+	head := s.flights[f.Key]
+	for link := &head; *link != nil; {
+		other := *link
+		if other == f {
+			*link = f.next
+			continue
+		}
+		if other.queued && f.Kind == Load {
+			other.queued, turn = false, other
+			other.Begin(clock.Now())
+		}
+		link = &other.next
+	}
+	if head == nil {
+		delete(s.flights, f.Key)
+	} else {
+		s.flights[f.Key] = head
+	}
+	f.next = nil
+	s.mu.Unlock()
+
+	close(f.done)
+	return turn
+}
+
+// Invalidate detaches the key's flights and calls change, which drops or replaces its copy.
+func (t *Table[K, T]) Invalidate(key K, change func()) {
+	s := t.shardOf(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for f := s.flights[key]; f != nil; f = f.next {
+		f.invalidate()
+	}
+	change()
+}
+
+// Wake signals the Wakeups of the key's flights.
+func (t *Table[K, T]) Wake(key K) {
+	s := t.shardOf(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for f := s.flights[key]; f != nil; f = f.next {
+		f.poke()
+	}
+}
+
+// InvalidateAll detaches every flight.
+func (t *Table[K, T]) InvalidateAll() {
+	t.eachShard(func(s *shard[K, T]) { s.eachFlight((*Flight[K, T]).invalidate) })
+}
+
+// Close refuses new flights, and waits until those that exist have finished.
+func (t *Table[K, T]) Close() {
+	var flights []*Flight[K, T]
+	t.eachShard(func(s *shard[K, T]) {
+		s.closed = true
+		s.eachFlight(func(f *Flight[K, T]) { flights = append(flights, f) })
+	})
+	for _, f := range flights {
+		<-f.done
+	}
+}
+
+func (t *Table[K, T]) eachShard(visit func(*shard[K, T])) {
+	for i := range t.shards {
+		s := &t.shards[i]
+		s.mu.Lock()
+		visit(s)
+		s.mu.Unlock()
+	}
+}
+
+func (s *shard[K, T]) eachFlight(visit func(*Flight[K, T])) {
+	for _, f := range s.flights {
+		for ; f != nil; f = f.next {
+			visit(f)
+		}
+	}
+}

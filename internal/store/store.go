@@ -1,0 +1,150 @@
+// Package store is the contract between a cache and the tier that its fleet shares.
+// Keys are encoded text, values are encoded bytes, and times are this process's own.
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/larder/larder/internal/clock"
+)
+
+// ErrTooLarge is a ticket's error after Settle refused its value.
+var ErrTooLarge = errors.New("value is too large for Redis")
+
+// Spec describes a cache to the store.
+type Spec struct {
+	Name string
+	// Schema separates this build's values from those of builds that encode differently.
+	Schema string
+	// MaxLife is the longest that any entry is kept.
+	MaxLife       time.Duration
+	MaxValueBytes int
+	Listener      Listener
+}
+
+// Listener hears what the link does. Its methods must not wait for the store.
+type Listener interface {
+	// Drop reports that another process invalidated the key.
+	Drop(key string)
+	// DropAll reports that any key may have been invalidated.
+	DropAll()
+	// Wake reports that a lease on the key has ended.
+	Wake(key string)
+	// Heard reports that every invalidation acknowledged before sent has been passed on,
+	// and that it may be relied on for maxLag.
+	Heard(sent clock.Time, maxLag time.Duration)
+}
+
+// Shelf is one cache's part of the store. Methods that take tickets use one round trip,
+// give up after the store's own timeout, and report through each ticket's State.
+type Shelf interface {
+	// Read leaves Found, Missing or Failed. It also sets Lease, and Outcome if the lease last seen has left one.
+	Read(tickets []*Ticket)
+	// Claim asks for the leases after a Read. It leaves Won, Held, Changed or Failed.
+	Claim(tickets []*Ticket)
+	// Watch asks for a Wake when the ticket's Lease ends. It leaves Held, Changed or Failed.
+	Watch(ticket *Ticket)
+	// Renew keeps Won leases standing until stop is called.
+	Renew(tickets []*Ticket) (stop func())
+	// Settle ends Won leases. A ticket with an Outcome passes it to the waiters and is left Released.
+	// Any other is filled with its Entry, and left Filled, Rejected or Failed.
+	Settle(tickets []*Ticket)
+
+	// Invalidate deletes the keys and tells the other processes. After an error that
+	// is ErrPending the store keeps trying, and reads of the keys fail with Owed set.
+	Invalidate(ctx context.Context, keys []string) error
+	// Replace is Invalidate of one key that also wins its lease.
+	Replace(ctx context.Context, ticket *Ticket) error
+
+	// Link is the same for all of a store's shelves.
+	Link() Link
+	// Detach frees the cache's name. The listener is not called after it returns.
+	Detach()
+}
+
+// Link is the path on which a process hears invalidations.
+type Link interface {
+	// Sync returns nil once every invalidation acknowledged before the call has reached the listeners.
+	Sync(ctx context.Context) error
+}
+
+// State is what a ticket's last operation came to.
+type State uint8
+
+// The states of a ticket.
+const (
+	Missing  State = iota // no valid entry
+	Found                 // Entry is set
+	Held                  // another flight has the lease
+	Released              // the lease ended with Outcome
+	Changed               // the record is not as it was read: read it again
+	Won                   // the ticket has the lease
+	Filled                // the entry is stored
+	Rejected              // the lease was gone, so the entry is not stored
+	Failed                // Err says why
+)
+
+// Ticket follows one flight through its dealings with the store.
+type Ticket struct {
+	Key     string
+	State   State
+	Err     error
+	Entry   Entry
+	Outcome Outcome
+
+	// Lease is the lease that stood when the ticket last looked, its own or another's.
+	Lease Lease
+	// Corrupt is set when Read found something that is not an entry.
+	Corrupt bool
+	// Owed is set with Failed when the store was bypassed because the key's invalidation is undelivered.
+	Owed bool
+
+	// Memo is the store's own.
+	Memo Memo
+}
+
+// Lease describes the right to fill a key.
+type Lease struct {
+	// Stamp is unique to one grant, and empty if there is no lease.
+	Stamp string
+	// ForSet marks the brief lease of a Set, as opposed to a load's.
+	ForSet bool
+}
+
+// Memo is what the store remembers of a ticket between operations.
+type Memo struct {
+	Header string        // of the entry that Read saw, valid or not
+	Void   string        // the stamp of a lease that Read saw from an earlier era
+	Era    string        // the cache's era when the store last answered
+	Skew   time.Duration // the store's clock less ours, never overestimated
+}
+
+// Entry is a value or an absence, with its times.
+type Entry struct {
+	Data   []byte
+	Absent bool
+	// Loaded is when the load ended, and Took how long it ran.
+	Loaded clock.Time
+	Took   time.Duration
+	// Expires ends the entry's life, and KeepUntil any stale window after that.
+	Expires, KeepUntil clock.Time
+}
+
+// Outcome tells waiters why a lease ended with no fill.
+type Outcome struct {
+	Kind    OutcomeKind
+	Message string
+}
+
+// OutcomeKind is a kind of Outcome. The values are part of the stored format.
+type OutcomeKind string
+
+// The kinds of outcome.
+const (
+	Withdrawn  OutcomeKind = "withdrawn" // the holder gave up: the next waiter loads
+	LoadFailed OutcomeKind = "failed"    // waiters share the error in Message
+	NotFound   OutcomeKind = "absent"    // waiters share the absence, which is not cached
+	Unshared   OutcomeKind = "unshared"  // the value stays out of the store: waiters load for themselves
+)

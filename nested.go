@@ -1,0 +1,167 @@
+package larder
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/larder/larder/internal/budget"
+	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/store"
+)
+
+// This file is about loaders that read caches themselves. Such a read must not use a copy
+// that is a message behind, must not queue behind its own parent, and must not wait for itself.
+
+// maxSyncWait bounds how long such a read waits for a heartbeat before it does without older copies.
+const maxSyncWait = 250 * time.Millisecond
+
+// runningLoads spares hits the walk through their context while no loader is running.
+var runningLoads atomic.Int64
+
+type scopeKey struct{}
+
+// loadScope is the context of one call of a loader.
+type loadScope struct {
+	context.Context
+	values context.Context // nil unless the user opted in
+	began  clock.Time
+	slot   *budget.Slot
+	// loads reports whether the key of the cache is one that this call is loading.
+	loads      func(cache, key any) bool
+	dependents []*dependents
+
+	mu     sync.Mutex // guards synced
+	synced map[store.Link]func() error
+}
+
+func newLoadScope[K comparable, V any](ctx context.Context, c *Cache[K, V], flights []*flightOf[K, V], slot *budget.Slot, began clock.Time) *loadScope {
+	runningLoads.Add(1)
+	s := &loadScope{Context: ctx, began: began, slot: slot}
+	if values := flights[0].Task.values; values != nil {
+		s.values = context.WithoutCancel(values)
+	}
+	s.loads = func(cache, key any) bool {
+		return cache == any(c) && slices.ContainsFunc(flights, func(f *flightOf[K, V]) bool { return f.Key == key.(K) })
+	}
+	for _, f := range flights {
+		s.dependents = append(s.dependents, &f.Task.dependents)
+	}
+	return s
+}
+
+func (s *loadScope) leave() { runningLoads.Add(-1) }
+
+func (s *loadScope) Value(key any) any {
+	if key == (scopeKey{}) {
+		return s
+	}
+	if v := s.Context.Value(key); v != nil || s.values == nil {
+		return v
+	}
+	return s.values.Value(key)
+}
+
+func underLoader(ctx context.Context) bool {
+	return runningLoads.Load() != 0 && ctx.Value(scopeKey{}) != nil
+}
+
+// loaderOf returns the running load whose context ctx derives from, or nil.
+func loaderOf(ctx context.Context) *loadScope {
+	if s, _ := ctx.Value(scopeKey{}).(*loadScope); s != nil && s.Err() == nil {
+		return s
+	}
+	return nil
+}
+
+// catchUp prepares a read under parent, and returns how recently a copy or a flight must have begun to serve it.
+//
+// One Sync serves the whole load. A write that it misses is invalidated after the
+// parent took its lease, so the invalidation of the parent's key will reject the fill.
+func (c *Cache[K, V]) catchUp(parent *loadScope) clock.Time {
+	if parent == nil || c.shelf == nil {
+		return 0
+	}
+	link := c.shelf.Link()
+	parent.mu.Lock()
+	if parent.synced == nil {
+		parent.synced = map[store.Link]func() error{}
+	}
+	syncOnce := parent.synced[link]
+	if syncOnce == nil {
+		syncOnce = sync.OnceValue(func() error {
+			ctx, cancel := context.WithTimeout(parent, maxSyncWait)
+			defer cancel()
+			return link.Sync(ctx)
+		})
+		parent.synced[link] = syncOnce
+	}
+	parent.mu.Unlock()
+
+	if syncOnce() != nil {
+		return parent.began
+	}
+	return 0
+}
+
+// dependents are the loads that wait for a flight.
+type dependents struct {
+	mu      sync.Mutex // guards the fields below
+	loads   []*loadScope
+	request *budget.Request // the flight's latest wait for a slot
+}
+
+// waitFor records that s, if it is a load, waits for a flight.
+func (s *loadScope) waitFor(d *dependents) {
+	if s == nil {
+		return
+	}
+	d.mu.Lock()
+	d.loads = append(d.loads, s)
+	request := d.request
+	d.mu.Unlock()
+	if request != nil {
+		lend(request, s)
+	}
+}
+
+// lendTo offers request the slots of all loads that wait for the flight, now or later.
+func (d *dependents) lendTo(request *budget.Request) {
+	d.mu.Lock()
+	d.request = request
+	loads := d.loads
+	d.mu.Unlock()
+	lend(request, loads...)
+}
+
+func lend(request *budget.Request, loads ...*loadScope) {
+	for _, s := range withAncestors(loads) {
+		request.Borrow(s.slot)
+	}
+}
+
+// blocks reports whether the key's load is s, or waits for s.
+func (s *loadScope) blocks(cache, key any) bool {
+	return slices.ContainsFunc(withAncestors([]*loadScope{s}), func(a *loadScope) bool { return a.loads(cache, key) })
+}
+
+// withAncestors returns the running loads among these, and all that wait for them, directly or not.
+func withAncestors(loads []*loadScope) []*loadScope {
+	var found []*loadScope
+	seen := map[*loadScope]bool{}
+	for queue := slices.Clone(loads); len(queue) > 0; queue = queue[1:] {
+		s := queue[0]
+		if seen[s] || s.Err() != nil {
+			continue
+		}
+		seen[s], found = true, append(found, s)
+		for _, d := range s.dependents {
+			d.mu.Lock()
+			queue = append(queue, d.loads...)
+			d.mu.Unlock()
+		}
+	}
+	return found
+}

@@ -1,0 +1,143 @@
+package redisstore
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/larder/larder/internal/store"
+)
+
+const (
+	// leaseMillis is how long a dead holder blocks a key.
+	leaseMillis = 2000
+	renewEvery  = 500 * time.Millisecond
+	// setEra stands for the era in a Set's lease, which is taken without reading first.
+	setEra = "set"
+	// maxOutcomeMessage bounds the text of a loader's error that goes through Redis.
+	maxOutcomeMessage = 256
+)
+
+func (s *shelf) Claim(tickets []*store.Ticket) {
+	token := s.store.newToken()
+	s.exchange(tickets, 0, func(t *store.Ticket) *redis.Cmd {
+		return claimScript.call(1, s.key(t), s.schema, token, t.Memo.Era, leaseMillis, t.Memo.Header, t.Memo.Void)
+	}, func(t *store.Ticket, cmd *redis.Cmd, _ moment) error {
+		reply, err := cmd.Text()
+		switch result, stamp, _ := strings.Cut(reply, " "); result {
+		case "won":
+			t.State, t.Lease = store.Won, store.Lease{Stamp: stamp}
+		case "held":
+			t.State, t.Lease = store.Held, store.Lease{Stamp: stamp}
+		default:
+			t.State = store.Changed
+		}
+		return err
+	})
+}
+
+func (s *shelf) Watch(t *store.Ticket) {
+	cmd := watchScript.call(1, s.key(t), s.schema, t.Lease.Stamp)
+	switch err := s.store.batcher.send(nil, 0, cmd).result(context.Background(), cmd); {
+	case err != nil:
+		t.State, t.Err = store.Failed, err
+	case cmd.Val() == int64(1):
+		t.State = store.Held
+	default:
+		t.State = store.Changed
+	}
+}
+
+func (s *shelf) Renew(tickets []*store.Ticket) (stop func()) {
+	var mu sync.Mutex // guards timer, and the tickets until stop returns
+	var timer *time.Timer
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(renewEvery, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if timer == nil {
+			return
+		}
+		cmds := make([]redis.Cmder, len(tickets))
+		for i, t := range tickets {
+			cmds[i] = renewScript.call(1, s.key(t), s.schema, t.Lease.Stamp, leaseMillis)
+		}
+		// The reply changes nothing: the fill finds out whether the lease stood.
+		s.store.batcher.send(s, 0, cmds...)
+		timer.Reset(renewEvery)
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		timer.Stop()
+		timer = nil
+	}
+}
+
+func (s *shelf) Settle(tickets []*store.Ticket) {
+	cmds := make([]redis.Cmder, len(tickets))
+	bytes := 0
+	for i, t := range tickets {
+		var size int
+		cmds[i], size = s.settleCommand(t)
+		bytes += size
+	}
+	b := s.store.batcher.send(s, bytes, cmds...)
+	for i, t := range tickets {
+		cmd := cmds[i].(*redis.Cmd)
+		switch err := b.result(context.Background(), cmd); {
+		case t.State != store.Won:
+		case err != nil:
+			t.State, t.Err = store.Failed, err
+			// A full server refuses fills but not releases. Nobody waits for this one: the lease lapses anyway.
+			s.store.batcher.send(nil, 0, s.releaseCommand(t, store.Outcome{Kind: store.Unshared}))
+		case cmd.Val() == int64(1):
+			t.State = store.Filled
+		default:
+			t.State = store.Rejected
+		}
+	}
+}
+
+// settleCommand returns the fill and its size, or else the release, in which case the ticket's state is final.
+func (s *shelf) settleCommand(t *store.Ticket) (*redis.Cmd, int) {
+	if t.Outcome.Kind != "" {
+		t.State = store.Released
+		return s.releaseCommand(t, t.Outcome), 0
+	}
+	h, data, err := pack(t.Entry, t.Memo.Era, t.Memo.Skew, s.spec.MaxValueBytes)
+	if err != nil {
+		t.State, t.Err = store.Failed, err
+		return s.releaseCommand(t, store.Outcome{Kind: store.Unshared}), 0
+	}
+	s.noteSize(len(data))
+	life := max(1, h.keepUntil-h.loaded)
+	return fillScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), h.String(), data, life), len(data)
+}
+
+func (s *shelf) releaseCommand(t *store.Ticket, o store.Outcome) *redis.Cmd {
+	outcome := t.Memo.Era + " " + string(o.Kind) + " " + o.Message[:min(len(o.Message), maxOutcomeMessage)]
+	return releaseScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), outcome, leaseMillis)
+}
+
+func (s *shelf) wakeup(t *store.Ticket) string {
+	return message{verbWake, s.store.id, s.spec.Name, t.Key}.String()
+}
+
+func (s *shelf) Replace(ctx context.Context, t *store.Ticket) error {
+	return s.store.ledger.attempt(ctx, s.spec.Name, []string{t.Key}, func() error {
+		m := message{verbDrop, s.store.id, s.spec.Name, t.Key}.String()
+		cmd := replaceScript.call(1, s.key(t), s.schema, s.store.newToken(), setEra, leaseMillis, s.store.channel, m)
+		at, err := s.await(ctx, s.store.batcher.send(s, 0, cmd))
+		if err != nil {
+			return err
+		}
+		t.State, t.Memo.Era, t.Memo.Skew = store.Won, at.era, at.skew()
+		t.Lease.Stamp, err = cmd.Text()
+		return err
+	})
+}

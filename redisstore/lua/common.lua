@@ -1,0 +1,48 @@
+-- Put before every script. docs/design.md describes the records.
+-- Any script may run twice, and the first copy may arrive last.
+
+-- clock returns Redis's time in milliseconds, and in microseconds as text.
+local function clock()
+  local t = redis.call('TIME')
+  return t[1] * 1000 + math.floor(t[2] / 1000), t[1] .. string.format('%06d', t[2])
+end
+
+-- integer formats n without the exponent that Lua gives large numbers.
+local function integer(n)
+  return string.format('%.0f', n)
+end
+
+local function failed(reply)
+  return type(reply) == 'table' and reply.err ~= nil
+end
+
+-- fields is HMGET that deletes a key of another type.
+local function fields(key, ...)
+  local reply = redis.pcall('HMGET', key, ...)
+  if failed(reply) and string.find(reply.err, 'WRONGTYPE') then
+    redis.call('DEL', key)
+    return {}
+  elseif failed(reply) then
+    error(reply)
+  end
+  return reply
+end
+
+-- keep makes the key last at least ms longer. Other schemas may need it longer still.
+local function keep(key, ms)
+  if redis.call('PTTL', key) < tonumber(ms) then
+    redis.call('PEXPIRE', key, ms)
+  end
+end
+
+-- history names the server's replication history, which changes whenever writes may have been lost.
+local function history()
+  local info = redis.pcall('INFO', 'replication')
+  if type(info) ~= 'string' then
+    return 'unknown'
+  end
+  if string.find(info, 'role:slave', 1, true) then
+    error({err = 'ERR this server is a replica'})
+  end
+  return string.match(info, 'master_replid:(%x+)') or 'unknown'
+end

@@ -1,0 +1,14 @@
+-- Ends a lease with no fill, and leaves the reason for those who wait for it.
+local stamp, channel, wakeup, outcome, ms = ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+
+local lease = standing(stamp)
+if not lease then
+  return 0
+end
+redis.call('HDEL', key, leaseField)
+if lease.watched == '1' then
+  redis.call('HSET', key, 'o:' .. schema, table.concat({integer(clock() + ms), stamp, outcome}, ' '))
+  keep(key, ms)
+  redis.call('PUBLISH', channel, wakeup)
+end
+return 1

@@ -1,0 +1,198 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/store"
+)
+
+// shelf is one cache's part of the store. This file reads; lease.go writes.
+type shelf struct {
+	store *Store
+	spec  store.Spec
+
+	// Arguments that every command repeats, boxed once.
+	schema, headerField, valueField, leaseField, outcomeField, eraKey, eraLife any
+
+	// typicalSize follows the largest recent value, to size the batches and timeouts of reads.
+	typicalSize atomic.Int64
+}
+
+func newShelf(s *Store, spec store.Spec) *shelf {
+	return &shelf{
+		store: s, spec: spec, schema: spec.Schema,
+		headerField: "h:" + spec.Schema, valueField: "v:" + spec.Schema,
+		leaseField: "l:" + spec.Schema, outcomeField: "o:" + spec.Schema,
+		eraKey: s.eraKey(spec.Name), eraLife: spec.MaxLife.Milliseconds() + leaseMillis,
+	}
+}
+
+func (s *shelf) Link() store.Link { return s.store }
+
+func (s *shelf) Detach() {
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	delete(s.store.shelves, s.spec.Name)
+}
+
+func (s *shelf) Invalidate(ctx context.Context, keys []string) error {
+	ledger, cache := s.store.ledger, s.spec.Name
+	return ledger.attempt(ctx, cache, keys, func() error { return ledger.sendKeys(ctx, cache, keys) })
+}
+
+func (s *shelf) Read(tickets []*store.Ticket) {
+	s.exchange(tickets, len(tickets)*int(s.typicalSize.Load()), func(t *store.Ticket) *redis.Cmd {
+		t.Corrupt = false
+		if s.store.ledger.owes(s.spec.Name, t.Key) {
+			t.State, t.Err, t.Owed = store.Failed, nil, true
+			return nil
+		}
+		return redis.NewCmd(context.Background(), "hmget", s.key(t), s.headerField, s.valueField, s.leaseField, s.outcomeField)
+	}, s.interpret)
+}
+
+// interpret sets a ticket's state from the fields of its key.
+func (s *shelf) interpret(t *store.Ticket, cmd *redis.Cmd, at moment) error {
+	reply, err := cmd.Slice()
+	if err != nil {
+		if !redis.HasErrorPrefix(err, "WRONGTYPE") {
+			return err
+		}
+		t.Corrupt = true
+	}
+	var fields [4]string
+	for i, field := range reply[:min(len(reply), len(fields))] {
+		fields[i], _ = field.(string)
+	}
+	header, value, lease, outcome := fields[0], fields[1], fields[2], fields[3]
+
+	t.Outcome = readOutcome(outcome, t.Lease.Stamp, at)
+	t.Lease, t.Memo.Void = readLease(lease, at)
+	t.State, t.Memo.Header = store.Missing, header
+	if header != "" && s.readEntry(t, header, value, at) {
+		t.State = store.Found
+	}
+	return nil
+}
+
+func (s *shelf) readEntry(t *store.Ticket, text, value string, at moment) bool {
+	h, ok := parseHeader(text)
+	if !ok {
+		t.Corrupt = true
+		return false
+	}
+	if h.era != at.era || h.keepUntil <= at.millis {
+		return false
+	}
+	s.noteSize(len(value))
+	var err error
+	if t.Entry, err = unpack(h, value, s.spec.MaxValueBytes, at.local); err != nil {
+		t.Corrupt = true
+	}
+	return err == nil
+}
+
+// readLease returns the lease if it stands, and otherwise its stamp, which a claim may override.
+func readLease(text string, at moment) (lease store.Lease, void string) {
+	var deadline, stamp, era, watched string
+	if !cutFields(text, &deadline, &stamp, &era, &watched) {
+		return lease, ""
+	}
+	// A deadline further off than any lease runs means that Redis's clock was set back.
+	until, _ := strconv.ParseInt(deadline, 10, 64)
+	left := until - at.millis
+	if left > 0 && left < 10*leaseMillis && (era == at.era || era == setEra) && (watched == "0" || watched == "1") {
+		return store.Lease{Stamp: stamp, ForSet: era == setEra}, ""
+	}
+	return lease, stamp
+}
+
+// readOutcome accepts only the outcome of the lease that was awaited: errors are shared, not cached.
+func readOutcome(text, awaited string, at moment) store.Outcome {
+	var deadline, stamp, era, kind, message string
+	if !cutFields(text, &deadline, &stamp, &era, &kind, &message) || stamp != awaited || era != at.era || kind == string(store.Withdrawn) {
+		return store.Outcome{}
+	}
+	return store.Outcome{Kind: store.OutcomeKind(kind), Message: message}
+}
+
+// exchange sends the command that ask gives for each ticket, unless it is nil, and passes each reply to answer.
+func (s *shelf) exchange(tickets []*store.Ticket, bytes int,
+	ask func(*store.Ticket) *redis.Cmd, answer func(*store.Ticket, *redis.Cmd, moment) error,
+) {
+	cmds := make([]redis.Cmder, 0, len(tickets))
+	asked := make([]*store.Ticket, 0, len(tickets))
+	for _, t := range tickets {
+		if cmd := ask(t); cmd != nil {
+			cmds, asked = append(cmds, cmd), append(asked, t)
+		}
+	}
+	if len(cmds) == 0 {
+		return
+	}
+	at, batchErr := s.await(context.Background(), s.store.batcher.send(s, bytes, cmds...))
+	for i, t := range asked {
+		err := batchErr
+		if err == nil {
+			t.Memo.Era, t.Memo.Skew = at.era, at.skew()
+			err = answer(t, cmds[i].(*redis.Cmd), at)
+		}
+		if err != nil {
+			t.State, t.Err = store.Failed, err
+		}
+	}
+}
+
+// moment is Redis's time and the cache's era, read at some point between sent and received.
+type moment struct {
+	millis         int64
+	era            string
+	sent, received clock.Time
+}
+
+// local converts a time on Redis's clock to ours, erring early.
+func (m moment) local(millis int64) clock.Time {
+	return m.sent.Add(time.Duration(millis-m.millis-1) * time.Millisecond)
+}
+
+// skew is Redis's clock less ours, erring low.
+func (m moment) skew() time.Duration {
+	return time.Duration(m.millis)*time.Millisecond - time.Duration(m.received)
+}
+
+func (s *shelf) eraCommand() *redis.Cmd {
+	return eraScript.call(1, s.eraKey, s.eraLife, s.store.newToken())
+}
+
+// await waits for a batch that checks the shelf's era.
+func (s *shelf) await(ctx context.Context, b *batch) (moment, error) {
+	if err := b.wait(ctx); err != nil {
+		return moment{}, err
+	}
+	reply, err := b.eraOf(s).Text()
+	if err != nil {
+		return moment{}, err
+	}
+	now, era, _ := strings.Cut(reply, " ")
+	millis, err := strconv.ParseInt(now, 10, 64)
+	if err != nil {
+		return moment{}, fmt.Errorf("unexpected reply from Redis: %w", err)
+	}
+	return moment{millis, era, b.sent, b.received}, nil
+}
+
+func (s *shelf) key(t *store.Ticket) string { return s.store.entryKey(s.spec.Name, t.Key) }
+
+func (s *shelf) noteSize(n int) {
+	if old := s.typicalSize.Load(); int64(n) > old || int64(n) < old/2 {
+		s.typicalSize.Store(max(int64(n), old/16*15))
+	}
+}

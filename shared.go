@@ -1,0 +1,259 @@
+package larder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/flight"
+	"github.com/larder/larder/internal/store"
+)
+
+const (
+	// A waiter is woken by a message. It also polls, in case that is lost or the holder is dead.
+	firstPoll = 100 * time.Millisecond
+	lastPoll  = 400 * time.Millisecond
+
+	// A key that is invalidated faster than it loads is never filled, and its waiters would take the lease in turn.
+	// So after minPatience leases and minWait, each further lease sends one waiter in impatience to load alone.
+	minPatience = 3
+	minWait     = 250 * time.Millisecond
+	impatience  = 4
+)
+
+// readRedis finishes the flights that Redis can answer, and returns those that need a load.
+func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
+	if !c.opts.usesRedis() {
+		return flights
+	}
+	now := clock.Now()
+	for _, f := range flights {
+		f.Begin(now)
+	}
+	c.shelf.Read(ticketsOf(flights, func(e *errand) bool { return !e.alone }))
+
+	return retain(flights, func(f *flightOf[K, V]) bool {
+		e := f.Task.errand
+		if e.State == store.Found {
+			if r, ok := c.open(e); ok {
+				c.counters.redisHits.Add(1)
+				c.finish(f, r, true)
+				return false
+			}
+		}
+		c.noteMiss(e)
+		switch {
+		case e.State == store.Failed:
+			c.goAlone(e)
+		case e.Outcome.Kind != "":
+			return c.shareOutcome(f)
+		case e.Lease.Stamp != "" && !e.alone && (f.Kind == flight.Load || e.Lease.ForSet):
+			go c.awaitLease(f)
+			return false
+		}
+		return c.needsLoad(f)
+	})
+}
+
+// open decodes the entry that a ticket found. It is false if the entry is of no use.
+func (c *Cache[K, V]) open(e *errand) (result[V], bool) {
+	r := result[V]{expires: e.Entry.Expires, recheck: true}
+	data := e.Entry.Data
+	e.Entry.Data = nil
+	switch {
+	case clock.Now() >= r.expires:
+		return r, false
+	case e.Entry.Absent:
+		r.err = ErrNotFound
+		return r, true
+	}
+	if err := c.decode(data, &r); err != nil {
+		e.Corrupt = true
+	}
+	return r, !e.Corrupt
+}
+
+func (c *Cache[K, V]) decode(data []byte, r *result[V]) (err error) {
+	defer c.catchPanic(&err)
+	if r.value, err = c.codec.Decode(data); err == nil {
+		r.size = c.weigh(r.value)
+	}
+	return err
+}
+
+func (c *Cache[K, V]) noteMiss(e *errand) {
+	if e.missed || e.State == store.Failed {
+		return
+	}
+	e.missed = true
+	c.counters.redisMisses.Add(1)
+	if e.Corrupt {
+		c.counters.corrupt.Add(1)
+		c.log.Warn("larder: an entry in Redis is unreadable; treating it as a miss")
+	}
+}
+
+// goAlone makes a flight go on without Redis, which has failed or must be bypassed.
+func (c *Cache[K, V]) goAlone(e *errand) {
+	if !e.alone && !e.Owed {
+		c.counters.redisErrors.Add(1)
+		c.log.Warn("larder: Redis failed; going on without it", "error", e.Err)
+	}
+	e.alone = true
+}
+
+// needsLoad finishes a flight that missed and may not load, and otherwise reports true.
+func (c *Cache[K, V]) needsLoad(f *flightOf[K, V]) bool {
+	switch e := f.Task.errand; {
+	case f.Kind == flight.Load:
+		return true
+	case e.State == store.Failed && !e.Owed && c.opts.Load == nil:
+		c.fail(f, fmt.Errorf("reading from Redis: %w", e.Err))
+	default:
+		c.finish(f, result[V]{err: ErrNotFound}, false)
+	}
+	return false
+}
+
+// shareOutcome acts on the end of a lease that left no entry. It reports whether the flight needs a load.
+func (c *Cache[K, V]) shareOutcome(f *flightOf[K, V]) bool {
+	switch e := f.Task.errand; e.Outcome.Kind {
+	case store.LoadFailed:
+		c.fail(f, fmt.Errorf("the load that this read waited for failed: %q", e.Outcome.Message))
+	case store.NotFound:
+		c.finish(f, result[V]{err: ErrNotFound}, false)
+	default:
+		e.alone = true
+		return c.needsLoad(f)
+	}
+	return false
+}
+
+// takeLeases returns the flights that are to load now: those that won their lease, or need none.
+func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
+	flights = retain(flights, c.stillWanted)
+	if !c.opts.usesRedis() {
+		return flights
+	}
+	c.shelf.Claim(ticketsOf(flights, func(e *errand) bool { return !e.alone }))
+
+	return retain(flights, func(f *flightOf[K, V]) bool {
+		switch e := f.Task.errand; {
+		case e.alone || e.State == store.Won:
+		case e.State == store.Failed:
+			c.goAlone(e)
+		default:
+			go c.awaitLease(f)
+			return false
+		}
+		return true
+	})
+}
+
+// stillWanted fails a flight that nobody waits for, so that a backlog of those cannot keep the source busy.
+func (c *Cache[K, V]) stillWanted(f *flightOf[K, V]) bool {
+	switch {
+	case c.closed():
+		c.fail(f, ErrClosed)
+	case f.Abandon():
+		c.fail(f, context.Canceled)
+	default:
+		return true
+	}
+	return false
+}
+
+// awaitLease waits for another flight's lease to end, and then fetches again.
+func (c *Cache[K, V]) awaitLease(f *flightOf[K, V]) {
+	e := f.Task.errand
+	if stamp := e.Lease.Stamp; stamp != "" && stamp != e.awaited {
+		e.awaited = stamp
+		if e.waits++; e.waits == 1 {
+			c.counters.leaseWaits.Add(1)
+		}
+		if e.waits > minPatience && clock.Now().Sub(f.Task.created) > minWait && rand.N(impatience) == 0 {
+			e.alone = true
+		}
+	}
+
+	// Listening begins before Watch asks for the wake-up, so none is missed.
+	wakeups := f.Wakeups()
+	for poll, woken := firstPoll, e.alone || e.State == store.Changed; ; poll = min(2*poll, lastPoll) {
+		if !c.stillWanted(f) {
+			return
+		}
+		left := c.waitLeft(f)
+		if left <= 0 {
+			c.fail(f, fmt.Errorf("another process's load outlasted LoadTimeout (%v): %w", c.opts.LoadTimeout, context.DeadlineExceeded))
+			return
+		}
+		if woken {
+			break
+		}
+		if c.shelf.Watch(&e.Ticket); e.State != store.Held {
+			break
+		}
+		timer := time.NewTimer(min(jitter(poll), left))
+		select {
+		case <-wakeups:
+			woken = true
+		case <-timer.C:
+		case <-c.life.Done():
+		}
+		timer.Stop()
+	}
+	if e.State == store.Failed {
+		c.goAlone(e)
+	}
+	c.fetch([]*flightOf[K, V]{f})
+}
+
+// fill ends the leases of flights that have loaded, and finishes them. Each has its result set.
+func (c *Cache[K, V]) fill(flights []*flightOf[K, V]) {
+	leased := ticketsOf(flights, holdsLease)
+	if len(leased) > 0 {
+		c.shelf.Settle(leased)
+	}
+	for _, f := range flights {
+		r, keep := f.Task.result, true
+		if e := f.Task.errand; e != nil && !e.alone {
+			keep = c.noteFill(e)
+			// A value that Redis cannot hold is not worth looking for there.
+			r.recheck = !errors.Is(e.Err, store.ErrTooLarge)
+		} else {
+			r.recheck = e != nil && e.Outcome.Kind != store.Unshared
+		}
+		c.finish(f, r, keep)
+	}
+}
+
+// noteFill counts how a fill went, and reports whether its value may be kept in process memory.
+func (c *Cache[K, V]) noteFill(e *errand) bool {
+	e.Entry.Data = nil
+	switch {
+	case e.State == store.Rejected:
+		c.counters.rejectedFill.Add(1)
+		return false
+	case errors.Is(e.Err, store.ErrTooLarge):
+		c.counters.oversize.Add(1)
+		c.log.Warn("larder: a value stays out of Redis, so each process loads it for itself", "error", e.Err)
+	case e.State == store.Failed:
+		c.goAlone(e)
+	}
+	return true
+}
+
+func holdsLease(e *errand) bool { return e.State == store.Won }
+
+func ticketsOf[K comparable, V any](flights []*flightOf[K, V], want func(*errand) bool) []*store.Ticket {
+	var tickets []*store.Ticket
+	for _, f := range flights {
+		if e := f.Task.errand; e != nil && want(e) {
+			tickets = append(tickets, &e.Ticket)
+		}
+	}
+	return tickets
+}

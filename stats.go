@@ -1,0 +1,66 @@
+package larder
+
+import "sync/atomic"
+
+// Stats counts what a cache has done in this process.
+type Stats struct {
+	// LocalHits and LocalMisses add up to the number of reads.
+	LocalHits, LocalMisses uint64
+	// Coalesced counts local misses that shared another caller's flight.
+	Coalesced uint64
+	// RedisHits counts flights that Redis answered, and RedisMisses those that found nothing there at first.
+	// One that waits for another process's load counts as both.
+	RedisHits, RedisMisses uint64
+	// RedisErrors counts flights that went on without Redis, or whose fill failed.
+	RedisErrors uint64
+	// CorruptEntries counts entries in Redis that could not be read, and were treated as misses.
+	CorruptEntries uint64
+	// LeaseWaits counts flights that waited for another's load.
+	LeaseWaits uint64
+
+	// Loads counts keys asked of the source, and LoadErrors those that failed. An absence is not a failure.
+	Loads, LoadErrors uint64
+	// LoadsShed counts flights that ended with ErrOverloaded.
+	LoadsShed uint64
+	// RejectedFills counts values that were not stored because their lease was gone, usually to an invalidation.
+	RejectedFills uint64
+	// OversizeValues counts values that MaxValueBytes kept out of Redis.
+	OversizeValues uint64
+
+	// Evictions counts copies removed to make room, and Expirations those removed for their age.
+	Evictions, Expirations uint64
+	// Entries and Bytes describe process memory now. With MaxEntries alone, values are not weighed.
+	Entries int
+	Bytes   int64
+}
+
+type counters struct {
+	localMisses, coalesced                            atomic.Uint64
+	redisHits, redisMisses, redisErrors, corrupt      atomic.Uint64
+	leaseWaits, loads, loadErrors, shed, rejectedFill atomic.Uint64
+	oversize                                          atomic.Uint64
+}
+
+// Stats returns the cache's counters. They are not all read in the same instant.
+func (c *Cache[K, V]) Stats() Stats {
+	tier, n := c.copies.Stats(), &c.counters
+	return Stats{
+		LocalHits:      tier.Hits,
+		LocalMisses:    n.localMisses.Load(),
+		Coalesced:      n.coalesced.Load(),
+		RedisHits:      n.redisHits.Load(),
+		RedisMisses:    n.redisMisses.Load(),
+		RedisErrors:    n.redisErrors.Load(),
+		CorruptEntries: n.corrupt.Load(),
+		LeaseWaits:     n.leaseWaits.Load(),
+		Loads:          n.loads.Load(),
+		LoadErrors:     n.loadErrors.Load(),
+		LoadsShed:      n.shed.Load(),
+		RejectedFills:  n.rejectedFill.Load(),
+		OversizeValues: n.oversize.Load(),
+		Evictions:      tier.Evictions,
+		Expirations:    tier.Expirations,
+		Entries:        tier.Entries,
+		Bytes:          tier.Bytes,
+	}
+}

@@ -1,0 +1,116 @@
+package larder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/flight"
+	"github.com/larder/larder/internal/store"
+)
+
+// Invalidate removes the keys from every process and from Redis. Call it after the write has committed.
+//
+// Once it has returned, no read of this Cache gives a value loaded before the call. If it returned
+// nil, the same holds for every process after MaxLag at most, and usually after one message.
+// If Redis did not answer, or ctx ended first, it returns [ErrPending] and is retried until it lands.
+// A bad key is reported, and does not hold up the others.
+func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
+	if c.closed() {
+		return c.wrap(ErrClosed)
+	}
+	var badKey, err error
+	var texts []string
+	for _, key := range keys {
+		if c.shelf == nil {
+			err = c.keys.Check(key)
+		} else {
+			var text string
+			if text, err = c.keys.Encode(key); err == nil {
+				texts = append(texts, text)
+			}
+		}
+		if badKey == nil {
+			badKey = err
+		}
+	}
+	if err = nil; len(texts) > 0 {
+		err = c.shelf.Invalidate(ctx, texts)
+	}
+	// Copies go after Redis has answered: until then a read could fetch the old value from it again.
+	for _, key := range keys {
+		c.drop(key)
+	}
+	return c.wrap(errors.Join(badKey, err))
+}
+
+// Set stores a value that has no other source, and invalidates the previous one as [Cache.Invalidate] does.
+// The previous value is gone even if Set fails. After [ErrPending] the new one is not stored.
+//
+// A cache with a loader refuses Set, because racing writers could leave the wrong value: there, invalidate.
+func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
+	switch {
+	case c.opts.Load != nil:
+		return c.wrap(errors.New("Set is refused in a cache with a loader; write to the source, then call Invalidate"))
+	case c.closed():
+		return c.wrap(ErrClosed)
+	}
+	if err := c.keys.Check(key); err != nil {
+		return c.wrap(err)
+	}
+	l := c.prepare(v)
+	if l.err != nil {
+		return errors.Join(c.wrap(l.err), c.Invalidate(ctx, key))
+	}
+	if c.opts.usesRedis() {
+		return c.wrap(c.setShared(ctx, key, &l))
+	}
+
+	if c.shelf == nil {
+		c.flights.Invalidate(key, func() { c.keep(key, &l.result, 0) })
+		return nil
+	}
+	// The copy is stored first, so that a later write from another process cannot be heard before it.
+	c.flights.Invalidate(key, func() { c.keep(key, &l.result, clock.Now()) })
+	text, err := c.keys.Encode(key)
+	if err == nil {
+		err = c.shelf.Invalidate(ctx, []string{text})
+	}
+	if err != nil {
+		c.drop(key)
+	}
+	return c.wrap(err)
+}
+
+// setShared is Set as a flight: delete, announce and lease in one step, and then a fenced fill.
+// A plain write would be unsafe to resend, since it could land after a later Set.
+func (c *Cache[K, V]) setShared(ctx context.Context, key K, l *loaded[V]) error {
+	f, err := c.newFlight(ctx, key, flight.Set, nil)
+	if err != nil {
+		return err
+	}
+	e := f.Task.errand
+	err = c.shelf.Replace(ctx, &e.Ticket)
+	c.drop(key)
+	if err != nil {
+		return err
+	}
+
+	// An invalidation that this flight is too late to hear has deleted the lease, so the fill is rejected.
+	if _, role := c.flights.Join(f, 0, func() bool { return false }); role == flight.None {
+		return ErrClosed
+	}
+	f.Task.result, e.Entry = l.result, l.entry(0)
+	go c.fill([]*flightOf[K, V]{f})
+	select {
+	case <-f.Done():
+	case <-ctx.Done():
+		return fmt.Errorf("the old value is gone, but the new one may not be stored: %w", ctx.Err())
+	}
+	if e.State == store.Failed {
+		c.drop(key)
+		return fmt.Errorf("the old value is gone, but the new one was not stored: %w", e.Err)
+	}
+	return nil
+}
