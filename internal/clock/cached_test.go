@@ -89,7 +89,7 @@ func TestDeadlinesAreExactAfterADenseSpell(t *testing.T) {
 			if time.Sleep(d - 1); !c.Before(deadline) {
 				t.Errorf("a deadline of %v came early", d)
 			}
-			if time.Sleep(1); c.Before(deadline) {
+			if time.Sleep(time.Nanosecond); c.Before(deadline) {
 				t.Errorf("a deadline of %v came late", d)
 			}
 		})

@@ -18,7 +18,7 @@ func TestHitStopsAtUntilAndHorizon(t *testing.T) {
 			if tier.Hit(1) == nil {
 				t.Fatalf("missed just before %v", deadline)
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			if tier.Hit(1) != nil || tier.Find(1) == nil {
 				t.Fatalf("at %v, want no hit but the entry kept", deadline)
 			}

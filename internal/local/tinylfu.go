@@ -44,7 +44,7 @@ type tinyLFU[K comparable, T any] struct {
 	windowShare              float64
 	windowGhosts, mainGhosts ghosts
 	// busyAt is the count of window ghosts at the last busy run. Older ghosts don't raise the
-	// share: in a loop a little larger than the cache, they would hand it all to the window.
+	// share: in a loop a little larger than the cache, they would take room that earns hits.
 	busyAt uint32
 }
 

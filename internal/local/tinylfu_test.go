@@ -62,10 +62,12 @@ func TestWindowGrowsForRecency(t *testing.T) {
 }
 
 func TestKeepsMostOfALoop(t *testing.T) {
-	for _, length := range []int{1060, 2000} {
-		tier := newTier(t, Config{MaxEntries: 1000})
-		got := percent(30*length, func(i int) bool { return read(tier, i%length, 0) })
-		if want := 0.75 * 100 * 1000 / float64(length); got < want {
+	const capacity = 400
+	for _, length := range []int{capacity + 20, capacity + 40} {
+		tier := newTier(t, Config{MaxEntries: capacity})
+		loop := func(i int) bool { return read(tier, i%length, 0) }
+		percent(40*length, loop)
+		if got, want := percent(20*length, loop), 0.98*100*capacity/float64(length); got < want {
 			t.Errorf("hit %.1f%% of a loop of %d, want %.1f%%; LRU gets none", got, length, want)
 		}
 	}
