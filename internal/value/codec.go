@@ -51,6 +51,7 @@ func (c *Codec[V]) Decode(data []byte) (V, error) {
 		var zero V
 		return zero, errors.New("cannot decode " + f.describe(c.plan.typ))
 	}
+	d.settle()
 	return *held, nil
 }
 

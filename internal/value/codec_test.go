@@ -157,10 +157,11 @@ func TestHeadersCannotClaimMoreThanTheInput(t *testing.T) {
 }
 
 func TestSmallFieldsDoNotPinTheInput(t *testing.T) {
-	data, _ := encode(sampleProduct())
-	got, err := decode[product](data)
+	want := []any{sampleProduct().Description, repeat("a", 100), map[string]any{"k": "v"}, []byte("b"), "last"}
+	data, _ := encode(want)
+	got, err := decode[[]any](data)
 	clear(data)
-	if err != nil || got.Name != sampleProduct().Name || got.Description != sampleProduct().Description {
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

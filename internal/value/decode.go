@@ -1,6 +1,7 @@
 package value
 
 import (
+	"math/bits"
 	"reflect"
 	"unsafe"
 
@@ -16,6 +17,11 @@ type decoder struct {
 	// keepFrom is the length from which a string or byte slice is nearly all of
 	// the input, and so can keep it without pinning memory that no estimate sees.
 	keepFrom int
+
+	// borrowed lists short strings that still point into the input. They move
+	// to one allocation together, which is much cheaper than one each.
+	borrowed  [32]*string
+	nBorrowed int
 }
 
 func (p *plan) malformed() *fault { return p.fault("is not what the data holds") }
@@ -44,27 +50,13 @@ func (d *decoder) value(p *plan, addr unsafe.Pointer) *fault {
 	}
 	ok := false
 	switch p.kind {
-	case kindBool:
-		*(*bool)(addr), ok = read(d, msgp.ReadBoolBytes)
-	case kindInt:
-		i, rest, err := msgp.ReadInt64Bytes(d.rest)
-		storeBits(addr, p.size, uint64(i))
-		d.rest, ok = rest, err == nil && signExtend(uint64(i), p.size) == i
-	case kindUint:
-		u, rest, err := msgp.ReadUint64Bytes(d.rest)
-		storeBits(addr, p.size, u)
-		d.rest, ok = rest, err == nil && loadBits(addr, p.size) == u
-	case kindFloat:
-		ok = d.float(addr, p.size)
-	case kindComplex:
-		ok = d.array(2) && d.float(addr, p.size/2) && d.float(unsafe.Add(addr, p.size/2), p.size/2)
-	case kindString:
-		*(*string)(addr), ok = d.text()
+	case kindBool, kindInt, kindUint, kindFloat, kindComplex, kindString:
+		d.rest, ok = d.scalar(p, addr, d.rest)
 	case kindTime:
 		ok = d.time(addr)
 	case kindByteArray:
-		b, _ := d.raw()
-		ok = b != nil && len(b) == p.len
+		b, isRaw := d.raw()
+		ok = isRaw && len(b) == p.len
 		copy(unsafe.Slice((*byte)(addr), p.len), b)
 	case kindArray:
 		if d.array(p.len) {
@@ -90,79 +82,60 @@ func (d *decoder) array(n int) bool {
 
 // claim reports whether the input can hold n more values of the given encoded size.
 func (d *decoder) claim(n uint32, size int) bool {
-	if size > 0 && uint64(n) > uint64(d.unclaimed/size) {
+	if hi, total := bits.Mul64(uint64(n), uint64(size)); hi > 0 || total > uint64(d.unclaimed) {
 		return false
 	}
 	d.unclaimed -= int(n) * size
 	return true
 }
 
-func (d *decoder) float(addr unsafe.Pointer, size uintptr) (ok bool) {
-	if size == 4 {
-		*(*float32)(addr), ok = read(d, msgp.ReadFloat32Bytes)
-	} else {
-		*(*float64)(addr), ok = read(d, msgp.ReadFloat64Bytes)
-	}
-	return ok
-}
-
 // raw reads a str or a bin, and returns it as part of the input.
-func (d *decoder) raw() ([]byte, bool) {
-	var b, rest []byte
-	var err error
-	switch msgp.NextType(d.rest) {
-	case msgp.StrType:
-		b, rest, err = msgp.ReadStringZC(d.rest)
-	case msgp.BinType:
-		b, rest, err = msgp.ReadBytesZC(d.rest)
-	default:
-		return nil, false
-	}
-	if err != nil {
-		return nil, false
-	}
-	d.rest = rest
-	return b, true
-}
-
-func (d *decoder) text() (string, bool) {
-	b, ok := d.raw()
-	if len(b) >= d.keepFrom {
-		return unsafe.String(&b[0], len(b)), ok
-	}
-	return string(b), ok
-}
-
-// bytes turns part of the input into a slice that a value may own.
-func (d *decoder) bytes(b []byte) []byte {
-	if len(b) >= d.keepFrom {
-		return b[:len(b):len(b)]
-	}
-	own := make([]byte, len(b))
-	copy(own, b)
-	return own
+func (d *decoder) raw() (b []byte, ok bool) {
+	b, d.rest, ok = readRaw(d.rest)
+	return b, ok
 }
 
 // fields expects every field, in order: the fingerprint ensures that the writer had the same type.
 func (d *decoder) fields(p *plan, addr unsafe.Pointer) *fault {
-	if n, ok := read(d, msgp.ReadMapHeaderBytes); !ok || int(n) != len(p.fields) {
+	count, rest, err := msgp.ReadMapHeaderBytes(d.rest)
+	if err != nil || int(count) != len(p.fields) {
 		return p.malformed()
 	}
 	for i := range p.fields {
 		field := &p.fields[i]
 		n := len(field.wireName)
-		if len(d.rest) < n || string(d.rest[:n]) != field.wireName {
+		if len(rest) < n || string(rest[:n]) != field.wireName {
 			return (&fault{why: "the field is missing"}).in("." + field.name)
 		}
-		d.rest = d.rest[n:]
+		if field.scalar() {
+			var ok bool
+			if rest, ok = d.scalar(field.plan, unsafe.Add(addr, field.offset), rest[n:]); !ok {
+				return field.malformed().in("." + field.name)
+			}
+			continue
+		}
+		d.rest = rest[n:]
 		if f := d.value(field.plan, unsafe.Add(addr, field.offset)); f != nil {
 			return f.in("." + field.name)
 		}
+		rest = d.rest
 	}
+	d.rest = rest
 	return nil
 }
 
 func (d *decoder) elements(elem *plan, first unsafe.Pointer, n int) *fault {
+	if elem.scalar() {
+		rest := d.rest
+		for i := range n {
+			var ok bool
+			if rest, ok = d.scalar(elem, elem.index(first, i), rest); !ok {
+				return elem.malformed().in(stepElem)
+			}
+		}
+		d.rest = rest
+		return nil
+	}
 	for i := range n {
 		if f := d.value(elem, elem.index(first, i)); f != nil {
 			return f.in(stepElem)
@@ -221,12 +194,12 @@ func (d *decoder) entries(p *plan, addr unsafe.Pointer, n int) *fault {
 		m := make(map[string]string, n)
 		*(*map[string]string)(addr) = m
 		for range n {
-			k, keyOK := d.text()
-			v, ok := d.text()
+			k, keyOK := d.raw()
+			v, ok := d.raw()
 			if !keyOK || !ok {
 				return p.malformed()
 			}
-			m[k] = v
+			m[d.keepText(k)] = d.keepText(v)
 		}
 		return nil
 	}
@@ -244,6 +217,7 @@ func (d *decoder) entries(p *plan, addr unsafe.Pointer, n int) *fault {
 		if f := d.value(p.elem, e.elemAddr); f != nil {
 			return f.in(stepElem)
 		}
+		d.settle()
 		m.SetMapIndex(e.key, e.elem)
 		e.reset()
 	}

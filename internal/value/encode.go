@@ -2,7 +2,6 @@ package value
 
 import (
 	"fmt"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/tinylib/msgp/msgp"
@@ -42,6 +41,9 @@ func (e *encoder) value(p *plan, addr unsafe.Pointer) *fault {
 	}
 	if p.own != nil {
 		return e.marshaled(p, addr)
+	}
+	if p.kind == kindStruct && p.noEncode == "" {
+		return e.fields(p, addr) // saves a call for each row of a list
 	}
 	return e.structure(p, addr)
 }
@@ -92,20 +94,8 @@ func (e *encoder) structure(p *plan, addr unsafe.Pointer) *fault {
 		return p.fault(p.noEncode)
 	}
 	switch p.kind {
-	case kindBool:
-		e.out = msgp.AppendBool(e.out, *(*bool)(addr))
-	case kindInt:
-		e.out = msgp.AppendInt64(e.out, signExtend(loadBits(addr, p.size), p.size))
-	case kindUint:
-		e.out = msgp.AppendUint64(e.out, loadBits(addr, p.size))
-	case kindFloat:
-		e.float(addr, p.size)
-	case kindComplex:
-		e.out = msgp.AppendArrayHeader(e.out, 2)
-		e.float(addr, p.size/2)
-		e.float(unsafe.Add(addr, p.size/2), p.size/2)
-	case kindString:
-		e.text(*(*string)(addr))
+	case kindBool, kindInt, kindUint, kindFloat, kindComplex, kindString:
+		e.out = p.appendScalar(e.out, addr)
 	case kindTime:
 		e.time(addr)
 	case kindByteArray:
@@ -113,14 +103,7 @@ func (e *encoder) structure(p *plan, addr unsafe.Pointer) *fault {
 	case kindArray:
 		return e.elements(p.elem, addr, p.len)
 	case kindStruct:
-		e.out = msgp.AppendMapHeader(e.out, uint32(len(p.fields)))
-		for i := range p.fields {
-			field := &p.fields[i]
-			e.out = append(e.out, field.wireName...)
-			if f := e.value(field.plan, unsafe.Add(addr, field.offset)); f != nil {
-				return f.in("." + field.name)
-			}
-		}
+		return e.fields(p, addr)
 	case kindInterface:
 		return e.boxed(p.dynamic(addr), addr)
 	default:
@@ -129,26 +112,34 @@ func (e *encoder) structure(p *plan, addr unsafe.Pointer) *fault {
 	return nil
 }
 
-func (e *encoder) float(addr unsafe.Pointer, size uintptr) {
-	if size == 4 {
-		e.out = msgp.AppendFloat32(e.out, *(*float32)(addr))
-	} else {
-		e.out = msgp.AppendFloat64(e.out, *(*float64)(addr))
-	}
-}
+func (e *encoder) text(s string) { e.out = appendText(e.out, s) }
 
-// text writes invalid UTF-8 as bin, since other readers reject it in a str.
-func (e *encoder) text(s string) {
-	if utf8.ValidString(s) {
-		e.out = msgp.AppendString(e.out, s)
-	} else {
-		e.out = append(msgp.AppendBytesHeader(e.out, uint32(len(s))), s...)
+func (e *encoder) fields(p *plan, addr unsafe.Pointer) *fault {
+	out := msgp.AppendMapHeader(e.out, uint32(len(p.fields)))
+	for i := range p.fields {
+		field := &p.fields[i]
+		out = append(out, field.wireName...)
+		if field.scalar() {
+			out = field.appendScalar(out, unsafe.Add(addr, field.offset))
+			continue
+		}
+		e.out = out
+		if f := e.value(field.plan, unsafe.Add(addr, field.offset)); f != nil {
+			return f.in("." + field.name)
+		}
+		out = e.out
 	}
+	e.out = out
+	return nil
 }
 
 func (e *encoder) elements(elem *plan, first unsafe.Pointer, n int) *fault {
-	e.out = msgp.AppendArrayHeader(e.out, uint32(n))
-	for i := range n {
+	out := msgp.AppendArrayHeader(e.out, uint32(n))
+	i := 0
+	for ; i < n && elem.scalar() && len(out) <= e.limit; i++ {
+		out = elem.appendScalar(out, elem.index(first, i))
+	}
+	for e.out = out; i < n; i++ {
 		if f := e.value(elem, elem.index(first, i)); f != nil {
 			return f.in(stepElem)
 		}

@@ -198,36 +198,3 @@ var stringMapType = reflect.TypeFor[map[string]string]()
 
 // isStringMap picks out the commonest map, which is handled without reflection.
 func (p *plan) isStringMap() bool { return p.typ == stringMapType }
-
-// loadBits reads an integer of the given size.
-func loadBits(addr unsafe.Pointer, size uintptr) uint64 {
-	switch size {
-	case 1:
-		return uint64(*(*uint8)(addr))
-	case 2:
-		return uint64(*(*uint16)(addr))
-	case 4:
-		return uint64(*(*uint32)(addr))
-	default:
-		return *(*uint64)(addr)
-	}
-}
-
-// storeBits writes the low bits of u as an integer of the given size.
-func storeBits(addr unsafe.Pointer, size uintptr, u uint64) {
-	switch size {
-	case 1:
-		*(*uint8)(addr) = uint8(u)
-	case 2:
-		*(*uint16)(addr) = uint16(u)
-	case 4:
-		*(*uint32)(addr) = uint32(u)
-	default:
-		*(*uint64)(addr) = u
-	}
-}
-
-func signExtend(u uint64, size uintptr) int64 {
-	shift := 64 - 8*size
-	return int64(u<<shift) >> shift
-}

@@ -65,6 +65,7 @@ func TestSizeMatchesLiveHeap(t *testing.T) {
 	matchesHeap(t, "large elements", mapOf(20, func(i int) (int, [200]byte) { return i, [200]byte{} }))
 	matchesHeap(t, "JSON", mapOf(20, func(i int) (string, any) { return key(i), []any{text(40), map[string]any{}} }))
 	matchesHeap(t, "product", func() *product { return stored(t, new(sampleProduct())) })
+	matchesHeap(t, "decoded strings", func() []string { return stored(t, repeat(text(20), 50)) })
 	matchesHeap(t, "long list", func() *node { return chain(3 * maxDepth) })
 	matchesHeap(t, "shared block", func() [][]byte { return repeat(make([]byte, 4096), 10) })
 	matchesHeap(t, "shared nodes", func() *node { return doubling(100) })
