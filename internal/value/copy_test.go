@@ -52,6 +52,9 @@ func TestChangesToACopyStayInIt(t *testing.T) {
 	}
 	original := build()
 	c := copied(t, original)
+	if cap(c.Spare) != 0 {
+		t.Fatalf("a copy of an empty slice claims room for %d", cap(c.Spare))
+	}
 	c.hidden[0]++
 	c.Grid[0][0] = "x"
 	c.Labels["a"] = "x"
