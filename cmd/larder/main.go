@@ -1,0 +1,78 @@
+// Command larder shows what the Larder cache does for a database.
+//
+//	larder demo    play four incidents against a plain LRU and against Larder
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+// commands lists the subcommands. Each lives in a file of its own, and has a
+// method Run(context.Context, streams) error.
+type commands struct {
+	Demo demoCommand `cmd:"" help:"Play four incidents against a plain LRU and against Larder, and measure both."`
+}
+
+// streams are where a command writes: results to out, progress to err.
+type streams struct {
+	out, err io.Writer
+}
+
+const (
+	exitFailure     = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+func main() {
+	logging.Disable() // go-redis would log the errors that it also returns
+
+	// The first signal lets the command clean up, and a second one kills it.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], streams{out: os.Stdout, err: os.Stderr}))
+}
+
+func run(ctx context.Context, args []string, s streams) int {
+	parser := kong.Must(&commands{},
+		kong.Name("larder"),
+		kong.Description("Larder is a read-through cache for Go services: process memory, then Redis, then your loader."),
+		kong.Writers(s.out, s.err),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(s),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		complain(s.err, fmt.Errorf(`%w; see "larder --help"`, err))
+		return exitUsage
+	}
+	if err := command.Run(); err != nil {
+		complain(s.err, err)
+		if errors.Is(ctx.Err(), context.Canceled) {
+			return exitInterrupted
+		}
+		return exitFailure
+	}
+	return 0
+}
+
+var credentials = regexp.MustCompile(`://\S*@`)
+
+// complain hides credentials, because a usage error quotes the argument that
+// it could not place, and that may be a URL.
+func complain(w io.Writer, err error) {
+	fmt.Fprintln(w, "larder:", credentials.ReplaceAllString(err.Error(), "://***@"))
+}
