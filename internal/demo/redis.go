@@ -113,11 +113,8 @@ func (s *redisServer) removeKeys(prefix string) error {
 	defer client.Close()
 
 	// The embedded server's cursor skips keys if some are deleted during the scan.
-	var keys []string
 	scan := client.Scan(ctx, 0, prefix+"*", batch).Iterator()
-	for scan.Next(ctx) {
-		keys = append(keys, scan.Val())
-	}
+	keys := slices.Collect(scan.Vals(ctx))
 	err := scan.Err()
 	for chunk := range slices.Chunk(keys, batch) {
 		if err == nil {

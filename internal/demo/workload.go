@@ -61,6 +61,9 @@ func madeUpWorkload(size scale) *workload {
 // rate, so it slows down until the LRU's misses take at most a third of the
 // pool: the baseline must be healthy before an incident strikes it.
 func tracedWorkload(size scale, path string) (*workload, error) {
+	// Real traffic misses more, so it fills the caches sooner. Every further
+	// request would also add products for the export to read in its few seconds.
+	size.warmUpReads /= 2
 	want := size.warmUpReads + size.readsAt(size.rate)
 	ids, err := readProducts(path, want)
 	if err != nil {

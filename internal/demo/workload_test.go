@@ -27,7 +27,7 @@ func TestALongTraceIsCutAndSlowedDown(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Every read misses, so the rate is a third of the pool's 4,000 a second.
-	if len(w.reads) != 3999 || w.products != 18999 || !strings.Contains(w.description, "the first 18,999 requests") {
+	if len(w.reads) != 3999 || w.products != 11499 || !strings.Contains(w.description, "the first 11,499 requests") {
 		t.Errorf("%d reads of %d products: %s", len(w.reads), w.products, w.description)
 	}
 }

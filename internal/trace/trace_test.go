@@ -87,7 +87,10 @@ func TestALineCutShortIsNotAKey(t *testing.T) {
 
 func TestReadStopsWithItsCaller(t *testing.T) {
 	file := strings.NewReader(strings.Repeat("key\n", 1<<20))
-	for range Read(file) {
+	for _, err := range Read(file) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		break
 	}
 	if read := file.Size() - int64(file.Len()); read > maxLine {
