@@ -81,8 +81,10 @@ func expiryScript(w *workload) *script {
 	}
 	s.story = sprintf("%d products, each cached on %d instances within %v, reach their %v TTL under %d reads/s of their own",
 		w.expiring, holders, s.warmUpOver, s.ttl, w.rate)
-	for i := range w.expiring * holders {
-		s.warmUp = append(s.warmUp, request{instance: i % w.instances, product: int64(i / holders)})
+	for holder := range holders {
+		for id := range w.expiring {
+			s.warmUp = append(s.warmUp, request{instance: (id*holders + holder) % w.instances, product: int64(id)})
+		}
 	}
 	random := newRandom(3)
 	reads := make([]request, w.readsAt(w.rate))
