@@ -59,6 +59,8 @@ func (t *Tier[K, T]) Hit(k K) *Entry[K, T] {
 	} else {
 		hash = uint32(maphash.Comparable(t.hasher.seed, k))
 	}
+	// The horizon is read first. A later one may be owed to a heartbeat that followed this entry's removal.
+	horizon := clock.Time(t.horizon.Load())
 	table := t.layout.Load().tableOf(hash)
 	e := table.guess(hash)
 	if e == nil || e.Key != k {
@@ -66,7 +68,7 @@ func (t *Tier[K, T]) Hit(k K) *Entry[K, T] {
 			return nil
 		}
 	}
-	if e.gen.Load() != t.gen.Load() || !t.clock.Before(min(e.until, clock.Time(t.horizon.Load()))) {
+	if e.gen.Load() != t.gen.Load() || !t.clock.Before(min(e.until, horizon)) {
 		return nil
 	}
 	e.noteHit()

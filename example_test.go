@@ -1,0 +1,95 @@
+package larder_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/larder/larder"
+)
+
+func Example() {
+	ctx := context.Background()
+	table := map[int64]string{42: "tea"}
+
+	names, err := larder.New(larder.Options[int64, string]{
+		TTL: 5 * time.Minute,
+		Load: func(_ context.Context, id int64) (string, error) {
+			fmt.Println("loading", id)
+			if name, ok := table[id]; ok {
+				return name, nil
+			}
+			return "", larder.ErrNotFound
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer names.Close()
+
+	fmt.Println(names.Get(ctx, 42))
+	fmt.Println(names.Get(ctx, 42))
+
+	table[42] = "green tea"
+	fmt.Println(names.Invalidate(ctx, 42))
+	fmt.Println(names.Get(ctx, 42))
+
+	_, err = names.Get(ctx, 7)
+	fmt.Println(errors.Is(err, larder.ErrNotFound))
+	// Output:
+	// loading 42
+	// tea <nil>
+	// tea <nil>
+	// <nil>
+	// loading 42
+	// green tea <nil>
+	// loading 7
+	// true
+}
+
+// The key is a digest, so the token itself is never stored.
+func ExampleCache_GetWith() {
+	users, err := larder.New(larder.Options[[32]byte, string]{TTL: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer users.Close()
+
+	token := "s3cret"
+	for range 2 {
+		fmt.Println(users.GetWith(context.Background(), sha256.Sum256([]byte(token)), func(context.Context) (string, error) {
+			fmt.Println("checking a token of length", len(token))
+			return "user 7", nil
+		}))
+	}
+	// Output:
+	// checking a token of length 6
+	// user 7 <nil>
+	// user 7 <nil>
+}
+
+// A struct key keeps tenants apart.
+func ExampleCache_Set() {
+	type key struct {
+		Tenant string
+		User   int64
+	}
+	drafts, err := larder.New(larder.Options[key, string]{TTL: time.Hour})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer drafts.Close()
+
+	ctx := context.Background()
+	fmt.Println(drafts.Set(ctx, key{"acme", 1}, "hello"))
+	fmt.Println(drafts.Peek(ctx, key{"acme", 1}))
+	_, ok, _ := drafts.Peek(ctx, key{"globex", 1})
+	fmt.Println(ok)
+	// Output:
+	// <nil>
+	// hello true <nil>
+	// false
+}

@@ -1,0 +1,11 @@
+package main
+
+import "testing"
+
+func TestEveryMutantStillApplies(t *testing.T) {
+	for _, m := range mutants {
+		if _, err := m.apply("../.."); err != nil {
+			t.Errorf("%s: %v", m.test, err)
+		}
+	}
+}

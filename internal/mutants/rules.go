@@ -1,0 +1,29 @@
+package main
+
+var mutants = []mutant{
+	{"TestRule1Fill", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = {}"},
+	{"TestRule2", "write.go", `	if err = nil; len(texts) > 0 {`, `	for _, key := range keys {
+		c.drop(key)
+	}
+	if keys, err = nil, nil; len(texts) > 0 {`},
+	{"TestRule3InvalidationDetachesTheFlight/own", "internal/flight/table.go", "		f.invalidate()\n", ""},
+	{"TestRule3InvalidationDetachesTheFlight/heard", "copies.go", "l.c.drop(key)", "l.c.copies.Delete(key)"},
+	{"TestRule3Delayed", "internal/flight/table.go", "	if !f.detached {\n		keep()", "	if true {\n		keep()"},
+	{"TestRule4", "copies.go", "	l.c.copies.Clear()\n", ""},
+	{"TestRule5", "copies.go", "	l.c.flights.InvalidateAll()\n", ""},
+	{"TestRule6RedisIsBypassed", "redisstore/shelf.go", "if s.store.ledger.owes(s.spec.Name, t.Key) {", "if false {"},
+	{"TestRule6LateReply", "redisstore/ledger.go", "if a.keys[key] <= upTo {", "if true {"},
+	{"TestRule7Copy", "copies.go", "	l.c.copies.SetHorizon(sent.Add(shortestLag(maxLag)))\n", ""},
+	{"TestRule7Copy", "copies.go", " || now >= max(m.fetched, heard).Add(m.lag)", " || heard < 0"},
+	{"TestRule7Flight", "copies.go", "	return oldest\n", "	return 0\n"},
+	{"TestRule8Stalled/claim", "redisstore/lua/lease.lua", "stamp = token .. micros", "stamp = token"},
+	{"TestRule8Stalled/renewal", "redisstore/lua/renew.lua", "standing(ARGV[2]),", "{stamp = ARGV[2], era = 'set', watched = '0'},"},
+	{"TestRule9Resent", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = {}"},
+	{"TestRule9Failed", "redisstore/ledger.go", "return l.owe(cache, keys, err)", "return larder.ErrPending"},
+	{"TestRule10Loader", "nested.go", "if parent == nil || c.shelf == nil {", "if true {"},
+	{"TestRule10Child", "nested.go", "	lend(request, loads...)\n", "	_ = loads\n"},
+	{"TestRule10Parent", "nested.go", "		lend(request, s)\n", ""},
+	{"TestRule14WaitersShare", "shared.go", `case e.Outcome.Kind != "":`, "case false:"},
+	{"TestRule14WaitersFor", "shared.go", `case e.Outcome.Kind != "":`, "case false:"},
+	{"TestRule14Loads", "internal/flight/table.go", "running >= MaxPerKey", "running < 0"},
+}

@@ -1,0 +1,299 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"go.uber.org/goleak"
+
+	"github.com/larder/larder"
+	"github.com/larder/larder/internal/testserver"
+)
+
+// patience is how long a test waits for something that must happen. It is no timing target.
+const patience = 20 * time.Second
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	// go-redis probes a server that refused it once a second, and notices Close only then.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
+}
+
+type options = larder.Options[string, string]
+
+// fleet is one Redis and one source, for processes to share.
+type fleet struct {
+	t      *testing.T
+	server *testserver.Server
+	redis  *redis.Client // the test's own view
+	// storeOptions has times so long that only a test's own steps make anything lapse.
+	storeOptions Options
+
+	mu    sync.Mutex // guards the source: the fields below
+	rows  map[string]string
+	loads int
+	holds []*gate
+}
+
+func newFleet(t *testing.T, serverArgs ...string) *fleet {
+	t.Parallel()
+	server := testserver.Redis(t, serverArgs...)
+	f := &fleet{
+		t: t, server: server, redis: server.Client(), rows: map[string]string{},
+		storeOptions: Options{MaxLag: time.Hour, Timeout: time.Hour, Logger: quiet},
+	}
+	for _, s := range allScripts { // Or a held pipeline would be the one that finds them missing.
+		check(t, f.redis.ScriptLoad(t.Context(), s.source).Err())
+	}
+	return f
+}
+
+// write changes the source and tells nobody.
+func (f *fleet) write(key, value string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.rows[key] = value
+}
+
+// holdLoad holds the next load, after it has read the source.
+func (f *fleet) holdLoad() *gate {
+	g := newGate(f.t)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.holds = append(f.holds, g)
+	return g
+}
+
+func (f *fleet) load(_ context.Context, key string) (string, error) {
+	f.mu.Lock()
+	value, ok := f.rows[key]
+	f.loads++
+	var hold *gate
+	if len(f.holds) > 0 {
+		hold, f.holds = f.holds[0], f.holds[1:]
+	}
+	f.mu.Unlock()
+
+	if hold != nil {
+		if hold.pass(); hold.then != nil {
+			return hold.then()
+		}
+	}
+	if !ok {
+		return "", larder.ErrNotFound
+	}
+	return value, nil
+}
+
+func (f *fleet) loadCount() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.loads
+}
+
+func (f *fleet) wantLoads(n int) {
+	f.t.Helper()
+	equal(f.t, "loads", f.loadCount(), n)
+}
+
+// resend plays commands again, as a stalled connection or go-redis's retry would.
+func (f *fleet) resend(cmds []redis.Cmder) {
+	f.t.Helper()
+	if len(cmds) == 0 {
+		f.t.Fatal("nothing to resend")
+	}
+	for _, cmd := range cmds {
+		check(f.t, f.redis.Do(f.t.Context(), cmd.Args()...).Err())
+	}
+}
+
+// process is one member of the fleet, with its own connections.
+type process struct {
+	*larder.Cache[string, string]
+	*wire
+	t     *testing.T
+	store *Store
+}
+
+func (f *fleet) newStore() (*Store, *wire) {
+	client := f.server.Client()
+	w := newWire(f.t, client)
+	s, err := New(client, f.storeOptions)
+	check(f.t, err)
+	f.t.Cleanup(func() { _ = s.Close() })
+	return s, w
+}
+
+func (f *fleet) start(changes ...func(*options)) *process {
+	f.t.Helper()
+	s, w := f.newStore()
+	p := &process{wire: w, t: f.t, store: s}
+	p.awaitLink()
+	opts := options{Name: "c", Load: f.load}
+	for _, change := range changes {
+		change(&opts)
+	}
+	p.Cache = open(f.t, s, opts)
+	return p
+}
+
+func (f *fleet) startMany(n int, changes ...func(*options)) []*process {
+	all := make([]*process, n)
+	for i := range all {
+		all[i] = f.start(changes...)
+	}
+	return all
+}
+
+func noLoader(o *options) { o.Load = nil }
+
+func open[K comparable, V any](t *testing.T, s *Store, opts larder.Options[K, V]) *larder.Cache[K, V] {
+	t.Helper()
+	opts.Store, opts.TTL, opts.Logger = s, cmp.Or(opts.TTL, time.Hour), cmp.Or(opts.Logger, quiet)
+	c, err := larder.New(opts)
+	check(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+func (p *process) wantGet(key, want string) {
+	p.t.Helper()
+	p.startGet(key).want(want)
+}
+
+func (p *process) invalidate(keys ...string) {
+	p.t.Helper()
+	check(p.t, p.Invalidate(p.t.Context(), keys...))
+}
+
+func (p *process) sync() {
+	p.t.Helper()
+	check(p.t, p.store.Sync(p.t.Context()))
+}
+
+func (p *process) awaitLink() {
+	p.t.Helper()
+	eventually(p.t, "the link", func() bool { return p.store.Sync(p.t.Context()) == nil })
+}
+
+// awaitLeaseWait returns once the holder of a lease knows that the process is waiting for it.
+func (p *process) awaitLeaseWait() {
+	p.t.Helper()
+	eventually(p.t, "a wait for the lease", func() bool { return len(p.sent(runs(watchScript))) > 0 })
+}
+
+func (p *process) startGet(key string) *call {
+	return begin(p.t, func() (string, error) { return p.Get(p.t.Context(), key) })
+}
+
+// call is an operation that runs beside the test.
+type call struct {
+	t     *testing.T
+	done  chan struct{}
+	value string
+	err   error
+}
+
+func begin(t *testing.T, op func() (string, error)) *call {
+	c := &call{t: t, done: make(chan struct{})}
+	go func() {
+		defer close(c.done)
+		c.value, c.err = op()
+	}()
+	return c
+}
+
+func (c *call) result() (string, error) {
+	c.t.Helper()
+	await(c.t, "a call to return", c.done)
+	return c.value, c.err
+}
+
+func (c *call) want(value string) {
+	c.t.Helper()
+	got, err := c.result()
+	check(c.t, err)
+	equal(c.t, "value", got, value)
+}
+
+func (c *call) wantErr(target error) {
+	c.t.Helper()
+	_, err := c.result()
+	wantErr(c.t, err, target)
+}
+
+// gate stops whatever passes it until the test opens it.
+type gate struct {
+	t               *testing.T
+	reached, opened chan struct{}
+	reach, open     func()
+	// then replaces a held load's result.
+	then func() (string, error)
+}
+
+func newGate(t *testing.T) *gate {
+	g := &gate{t: t, reached: make(chan struct{}), opened: make(chan struct{})}
+	g.reach, g.open = sync.OnceFunc(func() { close(g.reached) }), sync.OnceFunc(func() { close(g.opened) })
+	return g
+}
+
+func (g *gate) pass() {
+	g.reach()
+	select {
+	case <-g.opened:
+	case <-g.t.Context().Done():
+	}
+}
+
+func (g *gate) await() {
+	g.t.Helper()
+	await(g.t, "a gate to be reached", g.reached)
+}
+
+func await(t *testing.T, what string, done <-chan struct{}) {
+	t.Helper()
+	select {
+	case <-done:
+	case <-time.After(patience):
+		t.Fatalf("gave up waiting for %s", what)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantErr(t *testing.T, err, target error) {
+	t.Helper()
+	if !errors.Is(err, target) {
+		t.Fatalf("error = %v, want %v", err, target)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s = %.200v, want %.200v", what, got, want)
+	}
+}
