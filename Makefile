@@ -12,11 +12,15 @@ each = @status=0; for module in $(MODULES); do \
 	echo "==> $@ $$module"; (cd $$module && $(1)) || status=1; \
 	done; exit $$status
 
-.PHONY: test vet lint servers linter
+.PHONY: test mutants vet lint servers linter
 
 # Every test, with the race detector. A missing server is a failure, not a skip.
 test: servers
 	$(call each,LARDER_REQUIRE_SERVERS=1 $(GO) test -race -count=1 ./...)
+
+# Removes each rule of the protocol in turn, and checks that its test fails.
+mutants: servers
+	$(GO) run ./internal/mutants
 
 vet:
 	$(call each,$(GO) vet ./...)
