@@ -4,6 +4,7 @@ package fidelity
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,5 +87,26 @@ func TestDecimalsKeepTheirScale(t *testing.T) {
 				t.Errorf("%v (exponent %d) became %v (exponent %d)", want, want.Exponent(), got, got.Exponent())
 			}
 		}
+	}
+}
+
+// invoice needs its marshaler, because of the error.
+type invoice struct {
+	Total decimal.Decimal
+	Err   error
+}
+
+func (i invoice) MarshalBinary() ([]byte, error)  { return i.Total.MarshalText() }
+func (i *invoice) UnmarshalBinary(b []byte) error { return i.Total.UnmarshalText(b) }
+
+func TestMarshalerThatChangesAScaleIsRefused(t *testing.T) {
+	both(t, invoice{Total: decimal.RequireFromString("1.25")})
+	codec, err := value.NewCodec[invoice]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = codec.Append(nil, invoice{Total: decimal.RequireFromString("1.50")})
+	if err == nil || !strings.Contains(err.Error(), "invoice.Total") {
+		t.Errorf("error = %v", err)
 	}
 }

@@ -42,7 +42,7 @@ func (c *Codec[V]) Append(dst []byte, v V) ([]byte, error) {
 func (c *Codec[V]) Decode(data []byte) (V, error) {
 	held := c.scratch.Get().(*V)
 	defer c.release(held)
-	d := decoder{rest: data, unclaimed: len(data), keepFrom: max(cap(data)-cap(data)/8, 1)}
+	d := newDecoder(data)
 	f := d.value(c.plan, unsafe.Pointer(held))
 	if f == nil && len(d.rest) > 0 {
 		f = &fault{why: "more bytes follow the value"}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"fmt"
+	"math/big"
 	"net/netip"
 	"reflect"
 	"runtime"
@@ -40,6 +41,8 @@ func TestWireFormat(t *testing.T) {
 	golden(t, time.Unix(1, 0).In(time.FixedZone("X", 60)), "94 d6ff00000001 3c a158 a158")
 	golden(t, []any{"a", 1.0, 1, nil}, "94 a161 cb3ff0000000000000 92c70301696e7401 c0")
 	golden(t, netip.IPv6Loopback(), "a33a3a31")
+	golden(t, big.NewInt(-258), "c403 03 0102")
+	golden(t, time.UTC, "c404 3a555443")
 	golden(t, &locked{text: "a"}, "c40161")
 }
 

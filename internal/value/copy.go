@@ -49,7 +49,7 @@ func (c *copier) detach(p *plan, addr unsafe.Pointer) *fault {
 		return nil
 	case p.noCopy != "":
 		return p.fault(p.noCopy)
-	case p.interned:
+	case p.interned && !p.onlyDigits(addr):
 		if _, same := p.canonical(p.snapshot(addr)); same {
 			return nil
 		}
@@ -92,6 +92,9 @@ func (c *copier) elements(elem *plan, first unsafe.Pointer, n int) *fault {
 func (c *copier) boxed(p *plan, addr unsafe.Pointer) *fault {
 	if p == nil || p.flat {
 		return nil // nothing can change a value inside an interface
+	}
+	if p.wrapper && unchanging(pack(p.typeWord, (*ifaceHeader)(addr).data).(error)) {
+		return nil
 	}
 	if p.direct {
 		return c.detach(p, p.inside(addr))
@@ -163,7 +166,7 @@ func (c *copier) pointee(p *plan, dst, src unsafe.Pointer) *fault {
 
 func (c *copier) entries(p *plan, dst, src reflect.Value) *fault {
 	return p.eachEntry(src, func(e *entry) *fault {
-		if f := c.detach(p.key, e.keyAddr); f != nil {
+		if f := c.key(p.key, e); f != nil {
 			return f.in(stepKey)
 		}
 		if f := c.detach(p.elem, e.elemAddr); f != nil {
@@ -172,4 +175,22 @@ func (c *copier) entries(p *plan, dst, src reflect.Value) *fault {
 		dst.SetMapIndex(e.key, e.elem)
 		return nil
 	})
+}
+
+// key fails if a copy of the key would not find the entry, as with a pointer.
+func (c *copier) key(p *plan, e *entry) *fault {
+	if p.flat {
+		return nil
+	}
+	was := p.snapshot(e.keyAddr)
+	if f := c.detach(p, e.keyAddr); f != nil || sameKey(p.at(was), e.key) {
+		return f
+	}
+	return p.fault("holds a pointer, so a copy would be a different key")
+}
+
+// sameKey reports whether got finds the entry that was did. A NaN finds none.
+func sameKey(was, got reflect.Value) bool {
+	self := was
+	return was.Equal(got) || !was.Equal(self)
 }

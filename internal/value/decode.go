@@ -24,6 +24,10 @@ type decoder struct {
 	nBorrowed int
 }
 
+func newDecoder(data []byte) decoder {
+	return decoder{rest: data, unclaimed: len(data), keepFrom: max(cap(data)-cap(data)/8, 1)}
+}
+
 func (p *plan) malformed() *fault { return p.fault("is not what the data holds") }
 
 // read advances past one item, using one of msgp's functions.

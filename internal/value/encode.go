@@ -2,6 +2,7 @@ package value
 
 import (
 	"fmt"
+	"math"
 	"unsafe"
 
 	"github.com/tinylib/msgp/msgp"
@@ -16,9 +17,6 @@ type encoder struct {
 	limit int // on len(out)
 	depth int
 	path  visited
-	// comparing is set while a marshaler is being checked. Checking the ones
-	// inside it too would never end on a cycle.
-	comparing bool
 }
 
 func (e *encoder) root(p *plan, addr unsafe.Pointer) *fault {
@@ -52,12 +50,12 @@ func (e *encoder) value(p *plan, addr unsafe.Pointer) *fault {
 func (e *encoder) marshaled(p *plan, addr unsafe.Pointer) (f *fault) {
 	var data []byte
 	switch {
-	case p.own.exact, p.ownEncode && e.comparing:
+	case p.own.exact:
 		data, f = p.marshal(addr)
 	case p.ownEncode:
 		data, f = p.marshalChecked(addr)
 	default:
-		if p.interned {
+		if p.interned && !p.onlyDigits(addr) {
 			if data, same := p.canonical(addr); same {
 				e.inForm(p.own.form, data)
 				return nil
@@ -201,9 +199,24 @@ func (e *encoder) entries(p *plan, addr unsafe.Pointer) *fault {
 		return nil
 	}
 	return p.eachEntry(m, func(en *entry) *fault {
-		if f := e.value(p.key, en.keyAddr); f != nil {
+		if f := e.key(p.key, en); f != nil {
 			return f.in(stepKey)
 		}
 		return e.value(p.elem, en.elemAddr).in(stepElem)
 	})
+}
+
+// key fails if the key would come back as one that == tells from the original.
+func (e *encoder) key(p *plan, en *entry) *fault {
+	start := len(e.out)
+	if f := e.value(p, en.keyAddr); f != nil || !p.fragile {
+		return f
+	}
+	back := p.alloc(1)
+	d := newDecoder(e.out[start:])
+	d.keepFrom = math.MaxInt
+	if f := d.value(p, back); f != nil || sameKey(en.key, p.at(back)) {
+		return f
+	}
+	return p.fault("would come back as a different key; use no pointers in keys, and call UTC on times")
 }

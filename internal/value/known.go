@@ -3,10 +3,13 @@ package value
 import (
 	"container/list"
 	"errors"
+	"fmt"
+	"log/slog"
 	"math/big"
 	"net/netip"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -23,7 +26,7 @@ func (p *plan) recognize() bool {
 	case is[netip.Addr](t):
 		p.standard(reflect.TypeFor[netip.Addr](), &textForm)
 	case is[big.Int](t):
-		p.standard(reflect.TypeFor[big.Int](), &textForm)
+		p.standard(bigIntType, &gobForm) // reading text takes quadratic time
 		return false
 	case is[big.Rat](t):
 		p.standard(reflect.TypeFor[big.Rat](), &gobForm)
@@ -31,14 +34,21 @@ func (p *plan) recognize() bool {
 	case is[big.Float](t):
 		p.standard(reflect.TypeFor[big.Float](), &gobForm) // text would lose the precision
 		return false
+	case t == reflect.TypeFor[*time.Location]():
+		p.standard(t, &locationForm)
 	case isImmutable(t):
 		p.noEncode = "has meaning only in this process"
 	case isSyncState(t):
 		p.refuse("is a lock or other synchronization state")
 	case is[strings.Builder](t), is[list.List](t), is[time.Location](t):
 		p.refuse("depends on its own address")
+	case is[slog.Value](t):
+		p.refuse("hides its strings and groups behind pointers to their first elements")
 	case strings.HasPrefix(t.PkgPath(), protobufModule+"internal/") && t.Kind() == reflect.Struct:
 		p.refuse("is protobuf's internal state; use larderproto.Codec")
+	case slices.Contains(wrappers[:], t):
+		p.wrapper = true
+		return false
 	case isMessage(t):
 		p.message = true
 		p.noEncode = "is a protobuf message; use larderproto.Codec"
@@ -67,12 +77,33 @@ func is[T any](t reflect.Type) bool {
 // changes and may be compared by identity.
 func isImmutable(t reflect.Type) bool {
 	switch t {
-	case reflect.TypeFor[*time.Location](), reflect.TypeFor[*regexp.Regexp](),
-		reflect.TypeOf(errors.ErrUnsupported), reflect.TypeOf(t):
+	case reflect.TypeFor[*regexp.Regexp](), reflect.TypeOf(errors.ErrUnsupported), reflect.TypeOf(t):
 		return true
 	}
 	// By its field, so that types defined from a unique.Handle count too.
 	return t.Kind() == reflect.Struct && t.NumField() == 1 && t.Field(0).PkgPath == "unique"
+}
+
+// wrappers are the standard library's errors that hold only text and other errors.
+var wrappers = [...]reflect.Type{
+	reflect.TypeOf(fmt.Errorf("%w", errors.ErrUnsupported)),
+	reflect.TypeOf(fmt.Errorf("%w%w", errors.ErrUnsupported, errors.ErrUnsupported)),
+	reflect.TypeOf(errors.Join(errors.ErrUnsupported, errors.ErrUnsupported)),
+}
+
+// unchanging reports whether nothing in err can be changed. Copies share such
+// an error, since it may be a sentinel, which errors.Is knows by its address.
+func unchanging(err error) bool {
+	if err == nil {
+		return true
+	}
+	if p := planFor(reflect.TypeOf(err)); !p.wrapper {
+		return p.flat
+	}
+	if many, ok := err.(interface{ Unwrap() []error }); ok {
+		return !slices.ContainsFunc(many.Unwrap(), func(e error) bool { return !unchanging(e) })
+	}
+	return unchanging(errors.Unwrap(err))
 }
 
 func isSyncState(t reflect.Type) bool {

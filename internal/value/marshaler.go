@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding"
 	"encoding/gob"
+	"math/big"
 	"reflect"
 	"unsafe"
 )
@@ -83,13 +84,29 @@ func (p *plan) dropMarshaler() {
 // whose values are told apart by identity.
 func (p *plan) hidesPointer() bool {
 	for _, f := range p.fields {
-		// A decimal's *big.Int is only its digits.
-		if !f.exported && f.kind == kindPointer && (f.elem.own == nil || !f.elem.own.exact) {
+		if !f.exported && f.kind == kindPointer {
 			return p.typ.Comparable()
 		}
 	}
 	return false
 }
+
+// onlyDigits reports whether the value's hidden pointers are all nil or a
+// decimal's digits, which spares it a round trip. A zero big.Int may be a marker.
+func (p *plan) onlyDigits(addr unsafe.Pointer) bool {
+	for _, f := range p.fields {
+		if f.exported || f.kind != kindPointer {
+			continue
+		}
+		target := *(*unsafe.Pointer)(unsafe.Add(addr, f.offset))
+		if target != nil && (f.elem.typ != bigIntType || len((*big.Int)(target).Bits()) == 0) {
+			return false
+		}
+	}
+	return true
+}
+
+var bigIntType = reflect.TypeFor[big.Int]()
 
 // guard runs a user's method. Its error or panic may quote the value, so only
 // the fact of it is kept.
@@ -132,34 +149,6 @@ func (p *plan) canonical(addr unsafe.Pointer) (data []byte, same bool) {
 	}
 	v := p.at(addr)
 	return data, v.Comparable() && v.Equal(p.at(back))
-}
-
-// marshalChecked is marshal with a check that nothing was hidden or masked.
-func (p *plan) marshalChecked(addr unsafe.Pointer) ([]byte, *fault) {
-	data, back, f := p.roundTrip(addr)
-	if f != nil {
-		return nil, f
-	}
-	for _, field := range p.fields {
-		// Unexported fields may be caches, so they are held only against text,
-		// which is the form written for display.
-		if (field.exported || p.own.form == &textForm) &&
-			field.differs(unsafe.Add(addr, field.offset), unsafe.Add(back, field.offset)) {
-			return nil, p.fault("needs its " + p.own.name + ", which loses this field").in("." + field.name)
-		}
-	}
-	return data, nil
-}
-
-// differs reports whether the values at a and b differ in their plain data.
-func (p *plan) differs(a, b unsafe.Pointer) bool {
-	// Neither test is enough alone: maps encode in any order, and DeepEqual
-	// tells apart NaNs and monotonic clock readings.
-	if p.check(storing) != nil || p.deepEqual(a, b) {
-		return false
-	}
-	x, y := encoder{comparing: true}, encoder{comparing: true}
-	return x.root(p, a) != nil || y.root(p, b) != nil || !bytes.Equal(x.out, y.out)
 }
 
 func (p *plan) deepEqual(a, b unsafe.Pointer) bool {

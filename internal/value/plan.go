@@ -53,6 +53,8 @@ type plan struct {
 	pointers  bool // the garbage collector scans it
 	cyclic    bool // a value may reach a cycle
 	message   bool // a generated protobuf message
+	wrapper   bool // a standard error that wraps others
+	fragile   bool // == may tell a value from what it decodes to
 	guarded   bool // a struct with a lock
 	interned  bool // own may restore pointers that are compared by identity
 	ownEncode bool // only own can encode it
@@ -192,6 +194,7 @@ func (p *plan) parts(yield func(string, *plan) bool) {
 func (p *plan) summarize() {
 	p.flat = p.isFlat()
 	p.heapless = p.isHeapless()
+	p.fragile = !p.isPlain()
 	p.cyclic = p.reachesCycle(map[*plan]bool{})
 	p.minWire = p.leastBytes()
 }
@@ -233,6 +236,14 @@ func (p *plan) isHeapless() bool {
 	default:
 		return p.allParts((*plan).isHeapless)
 	}
+}
+
+// isPlain reports whether == looks at nothing but numbers and text.
+func (p *plan) isPlain() bool {
+	if p.kind == kindStruct || p.kind == kindArray {
+		return p.allParts((*plan).isPlain)
+	}
+	return p.scalar() || p.kind == kindByteArray
 }
 
 // reachesCycle searches depth first. onPath is false for a plan already cleared.

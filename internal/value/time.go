@@ -1,6 +1,10 @@
 package value
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
 	"sync"
 	"time"
 	"unsafe"
@@ -19,14 +23,62 @@ func (e *encoder) time(addr unsafe.Pointer) {
 	e.out = msgp.AppendTimeExt(msgp.AppendArrayHeader(e.out, 4), t)
 	e.out = msgp.AppendInt(e.out, offset)
 	e.text(abbr)
-	if t.Location() == time.Local {
+	switch name := t.Location().String(); {
+	case t.Location() == time.Local:
 		e.text(localName) // its own name varies with how TZ is set
-	} else {
-		e.text(t.Location().String())
+	case name == abbr && !isFixed(t):
+		e.text(namedMark + name)
+	default:
+		e.text(name)
 	}
 }
 
-const localName = "Local"
+const (
+	localName = "Local"
+	// namedMark tells a location such as CET, which has summer time, from a fixed zone of that name.
+	namedMark = ":"
+)
+
+// isFixed reports whether time.FixedZone would make t's location.
+func isFixed(t time.Time) bool {
+	start, end := t.ZoneBounds()
+	abbr, _ := t.Zone()
+	return start.IsZero() && end.IsZero() && abbr == t.Location().String()
+}
+
+// locationForm writes a *time.Location by name. With no instant to give an
+// offset, a name that the reader lacks is an error.
+var locationForm = formOf("Location.String", marshalLocation, unmarshalLocation)
+
+func marshalLocation(loc **time.Location) ([]byte, error) {
+	switch *loc {
+	case nil:
+		return nil, nil
+	case time.Local:
+		return []byte(namedMark + localName), nil
+	}
+	if t := time.Unix(0, 0).In(*loc); *loc != time.UTC && isFixed(t) {
+		name, offset := t.Zone()
+		return fmt.Append(nil, offset, " ", name), nil
+	}
+	return []byte(namedMark + (*loc).String()), nil
+}
+
+func unmarshalLocation(loc **time.Location, data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	if name, ok := bytes.CutPrefix(data, []byte(namedMark)); ok {
+		if *loc = zones.get(name, 0, false); *loc == nil {
+			return errors.New("unknown location")
+		}
+		return nil
+	}
+	digits, name, _ := bytes.Cut(data, []byte(" "))
+	offset, err := strconv.Atoi(string(digits))
+	*loc = zones.get(name, offset, true)
+	return err
+}
 
 func (d *decoder) time(addr unsafe.Pointer) bool {
 	zoned := msgp.NextType(d.rest) == msgp.ArrayType
@@ -53,7 +105,7 @@ func inZone(t time.Time, offset int, abbr, name []byte) time.Time {
 	if string(name) != localName {
 		loc = nil
 		if string(name) != string(abbr) { // which is how a fixed zone looks
-			loc = zones.get(name, 0, false)
+			loc = zones.get(bytes.TrimPrefix(name, []byte(namedMark)), 0, false)
 		}
 	}
 	if loc != nil {
