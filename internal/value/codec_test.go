@@ -185,6 +185,30 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
+func TestCorruptedData(t *testing.T) {
+	type row struct {
+		Mixed mixed
+		Zone  *time.Location
+		Rat   *big.Rat
+		Float *big.Float
+		ByDay map[time.Time]netip.Addr
+	}
+	data, err := encode(row{
+		mixed{Any: []any{1, noon}, Big: big.NewInt(9), When: new(noon.In(time.FixedZone("X", 60)))},
+		time.FixedZone("Y", 1), big.NewRat(1, 3), big.NewFloat(1.5), map[time.Time]netip.Addr{noon: netip.IPv6Loopback()},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range data {
+		for _, b := range []byte{0, 1, 0x7f, 0x80, 0x91, 0xa1, 0xc0, 0xc4, 0xc6, 0xc7, 0xcf, 0xdb, 0xdd, 0xdf, 0xff} {
+			bad := bytes.Clone(data)
+			bad[i] = b
+			survives[row](t, bad)
+		}
+	}
+}
+
 // survives checks that whatever decodes is a value that the rest of the package can handle.
 func survives[V any](t *testing.T, data []byte) {
 	if v, err := decode[V](bytes.Clone(data)); err == nil {
