@@ -110,7 +110,7 @@ func (c *Cache[K, V]) analyzeValues() (err error) {
 		}
 	}
 
-	if o.MaxBytes > 0 || o.MaxLocalValueBytes > 0 || o.Size != nil {
+	if o.MaxBytes > 0 || o.MaxLocalValueBytes > 0 {
 		if c.sizeKey, c.sizeOf = value.Sizer[K](), o.Size; c.sizeOf == nil {
 			c.sizeOf = value.Sizer[V]()
 		}

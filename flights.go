@@ -93,11 +93,11 @@ func (c *Cache[K, V]) waitLeft(f *flightOf[K, V]) time.Duration {
 	return f.Task.created.Add(limit).Sub(clock.Now())
 }
 
-// takeSlot returns the right to run one load, or fails the flights and returns nil.
-func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) *budget.Slot {
+// takeSlot returns the right to run one load, and the flights that still want it. Or it fails them all.
+func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) ([]*flightOf[K, V], *budget.Slot) {
 	slots := c.opts.Budget.slots
 	if slot := slots.TryAcquire(); slot != nil {
-		return slot
+		return flights, slot
 	}
 
 	request := slots.NewRequest()
@@ -111,7 +111,7 @@ func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) *budget.Slot {
 		defer timer.Stop()
 		select {
 		case slot := <-request.Granted():
-			return slot
+			return retain(flights, c.stillWanted), slot
 		case <-timer.C:
 			err = fmt.Errorf("no load slot came free within LoadTimeout (%v)", c.opts.LoadTimeout)
 		case <-c.life.Done():
@@ -126,7 +126,7 @@ func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) *budget.Slot {
 	for _, f := range flights {
 		c.fail(f, err)
 	}
-	return nil
+	return nil, nil
 }
 
 // retain filters flights in place, calling keep once for each, in order.

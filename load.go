@@ -126,7 +126,7 @@ func (c *Cache[K, V]) record(f *flightOf[K, V], l loaded[V], began clock.Time) {
 		outcome.Kind, l.err = store.Withdrawn, c.wrap(ErrClosed)
 	default:
 		c.counters.loadErrors.Add(1)
-		outcome = store.Outcome{Kind: store.LoadFailed, Message: l.err.Error()}
+		outcome = store.Outcome{Kind: store.LoadFailed, Message: fmt.Sprint(l.err)}
 		l.err = c.wrap(fmt.Errorf("load: %w", l.err))
 	}
 	f.Task.result = l.result

@@ -34,7 +34,7 @@ type loadScope struct {
 	dependents []*dependents
 
 	mu     sync.Mutex // guards synced
-	synced map[store.Link]func() error
+	synced map[store.Link]*linkSync
 }
 
 func newLoadScope[K comparable, V any](ctx context.Context, c *Cache[K, V], flights []*flightOf[K, V], slot *budget.Slot, began clock.Time) *loadScope {
@@ -80,30 +80,45 @@ func loaderOf(ctx context.Context) *loadScope {
 //
 // One Sync serves the whole load. A write that it misses is invalidated after the
 // parent took its lease, so the invalidation of the parent's key will reject the fill.
-func (c *Cache[K, V]) catchUp(parent *loadScope) clock.Time {
+func (c *Cache[K, V]) catchUp(ctx context.Context, parent *loadScope) clock.Time {
 	if parent == nil || c.shelf == nil {
 		return 0
 	}
-	link := c.shelf.Link()
-	parent.mu.Lock()
-	if parent.synced == nil {
-		parent.synced = map[store.Link]func() error{}
+	run := parent.sync(c.shelf.Link())
+	select {
+	case <-run.done:
+		if run.err == nil {
+			return 0
+		}
+	case <-ctx.Done():
 	}
-	syncOnce := parent.synced[link]
-	if syncOnce == nil {
-		syncOnce = sync.OnceValue(func() error {
-			ctx, cancel := context.WithTimeout(parent, maxSyncWait)
-			defer cancel()
-			return link.Sync(ctx)
-		})
-		parent.synced[link] = syncOnce
-	}
-	parent.mu.Unlock()
+	return parent.began
+}
 
-	if syncOnce() != nil {
-		return parent.began
+type linkSync struct {
+	done chan struct{}
+	err  error
+}
+
+// sync returns the load's one Sync of the link, which it starts if need be.
+func (s *loadScope) sync(link store.Link) *linkSync {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if started := s.synced[link]; started != nil {
+		return started
 	}
-	return 0
+	if s.synced == nil {
+		s.synced = map[store.Link]*linkSync{}
+	}
+	run := &linkSync{done: make(chan struct{})}
+	s.synced[link] = run
+	go func() {
+		defer close(run.done)
+		ctx, cancel := context.WithTimeout(s, maxSyncWait)
+		defer cancel()
+		run.err = link.Sync(ctx)
+	}()
+	return run
 }
 
 // dependents are the loads that wait for a flight.
@@ -113,11 +128,8 @@ type dependents struct {
 	request *budget.Request // the flight's latest wait for a slot
 }
 
-// waitFor records that s, if it is a load, waits for a flight.
+// waitFor records that s waits for a flight.
 func (s *loadScope) waitFor(d *dependents) {
-	if s == nil {
-		return
-	}
 	d.mu.Lock()
 	d.loads = append(d.loads, s)
 	request := d.request

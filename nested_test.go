@@ -80,3 +80,53 @@ func TestLoaderThatNeedsItsOwnKeyFailsAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestCachesThatReadEachOtherDoNotDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var caches [2]*larder.Cache[string, string]
+		for i := range caches {
+			caches[i] = open(t, options{MaxLoads: 2, Load: func(ctx context.Context, key string) (string, error) {
+				time.Sleep(time.Second)
+				if _, leaf, ok := strings.Cut(key, "/"); ok {
+					return caches[1-i].Get(ctx, leaf)
+				}
+				return key, nil
+			}})
+		}
+		var calls []*call[string]
+		for i := range 8 {
+			calls = append(calls, startGet(t.Context(), caches[i%2], fmt.Sprint("parent/", i)))
+		}
+		for i, c := range calls {
+			equal(t, "value", c.get(t), fmt.Sprint(i))
+		}
+	})
+}
+
+func TestChildCacheKeepsItsOwnCap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s source
+		children := open(t, options{MaxLoads: 2, Load: s.load})
+		parents := open(t, options{Load: children.Get})
+		var calls []*call[string]
+		for i := range 10 {
+			calls = append(calls, startGet(t.Context(), parents, fmt.Sprint(i)))
+		}
+		for _, c := range calls {
+			c.get(t)
+		}
+		equal(t, "peak", s.peak.Load(), 2)
+	})
+}
+
+func TestParentLendsToTheFlightsAheadOfItsChild(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := tree(t, 1)
+		parent := startGet(t.Context(), c, "a/b")
+		for range 3 {
+			startGet(t.Context(), c, "b")
+			check(t, c.Invalidate(t.Context(), "b"))
+		}
+		equal(t, "parent", parent.get(t), "b")
+	})
+}

@@ -187,6 +187,7 @@ func (o *Options[K, V]) check() error {
 	refuse(!o.usesMemory() && o.MaxEntries != 0, needsMemory, "MaxEntries")
 	refuse(!o.usesMemory() && o.MaxLocalValueBytes != 0, needsMemory, "MaxLocalValueBytes")
 	refuse(!o.usesMemory() && o.Size != nil, needsMemory, "Size")
+	refuse(o.Size != nil && o.MaxEntries != 0 && o.MaxBytes == 0 && o.MaxLocalValueBytes == 0, "Size has no effect with MaxEntries alone")
 	refuse(o.Tiers == LocalOnly && o.Codec != nil, needsRedis, "Codec")
 	refuse(o.Tiers == LocalOnly && o.MaxValueBytes != 0, needsRedis, "MaxValueBytes")
 	return errors.Join(errs...)

@@ -71,7 +71,7 @@ func (c *Cache[K, V]) handOut(r result[V]) (V, error) {
 // read is the way of a read that the fast path could not answer: a closer look for a copy, and then a flight.
 func (c *Cache[K, V]) read(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error)) result[V] {
 	parent := loaderOf(ctx)
-	since := c.catchUp(parent)
+	since := c.catchUp(ctx, parent)
 	r, found := c.findCopy(key, since)
 	if found {
 		return r
@@ -102,7 +102,11 @@ func (c *Cache[K, V]) read(ctx context.Context, key K, kind flight.Kind, load fu
 	if role == flight.None {
 		return result[V]{err: c.wrap(ErrClosed)}
 	}
-	parent.waitFor(&f.Task.dependents)
+	if parent != nil {
+		for _, blocker := range f.Blockers() {
+			parent.waitFor(&blocker.Task.dependents)
+		}
+	}
 	switch role {
 	case flight.Started:
 		go c.fetch([]*flightOf[K, V]{f})
@@ -135,7 +139,7 @@ func (c *Cache[K, V]) fetch(flights []*flightOf[K, V]) {
 		return
 	}
 	// The slot comes before the lease: a process that holds a lease but cannot load would stall the fleet.
-	slot := c.takeSlot(flights)
+	flights, slot := c.takeSlot(flights)
 	if slot == nil {
 		return
 	}

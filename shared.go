@@ -43,6 +43,7 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 				c.finish(f, r, true)
 				return false
 			}
+			e.State = store.Missing
 		}
 		c.noteMiss(e)
 		switch {
@@ -60,7 +61,12 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 
 // open decodes the entry that a ticket found. It is false if the entry is of no use.
 func (c *Cache[K, V]) open(e *errand) (result[V], bool) {
-	r := result[V]{expires: e.Entry.Expires, recheck: true}
+	// The entry may come from a build with a longer TTL than this one's.
+	ttl := c.opts.TTL
+	if e.Entry.Absent {
+		ttl = c.opts.NotFoundTTL
+	}
+	r := result[V]{expires: min(e.Entry.Expires, e.Entry.Loaded.Add(ttl)), recheck: true}
 	data := e.Entry.Data
 	e.Entry.Data = nil
 	switch {
@@ -134,7 +140,9 @@ func (c *Cache[K, V]) shareOutcome(f *flightOf[K, V]) bool {
 
 // takeLeases returns the flights that are to load now: those that won their lease, or need none.
 func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
-	flights = retain(flights, c.stillWanted)
+	if c.closed() {
+		return retain(flights, c.stillWanted)
+	}
 	if !c.opts.usesRedis() {
 		return flights
 	}
@@ -220,7 +228,8 @@ func (c *Cache[K, V]) fill(flights []*flightOf[K, V]) {
 	for _, f := range flights {
 		r, keep := f.Task.result, true
 		if e := f.Task.errand; e != nil && !e.alone {
-			keep = c.noteFill(e)
+			// A load's flight has heard of every write since its read. A Set's has not, and relies on the fence.
+			keep = c.noteFill(e) && (f.Kind != flight.Set || e.State == store.Filled)
 			// A value that Redis cannot hold is not worth looking for there.
 			r.recheck = !errors.Is(e.Err, store.ErrTooLarge)
 		} else {

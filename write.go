@@ -15,6 +15,7 @@ import (
 // Once it has returned, no read of this Cache gives a value loaded before the call. If it returned
 // nil, the same holds for every process after MaxLag at most, and usually after one message.
 // If Redis did not answer, or ctx ended first, it returns [ErrPending] and is retried until it lands.
+// If one value is built from another, invalidate the part first, or both in one call of up to 256 keys.
 // A bad key is reported, and does not hold up the others.
 func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 	if c.closed() {
@@ -39,8 +40,10 @@ func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 		err = c.shelf.Invalidate(ctx, texts)
 	}
 	// Copies go after Redis has answered: until then a read could fetch the old value from it again.
-	for _, key := range keys {
-		c.drop(key)
+	if len(keys) == 1 {
+		c.drop(keys[0])
+	} else {
+		c.flights.InvalidateTogether(keys, c.copies.Delete)
 	}
 	return c.wrap(errors.Join(badKey, err))
 }
@@ -71,7 +74,11 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
 		c.flights.Invalidate(key, func() { c.keep(key, &l.result, 0) })
 		return nil
 	}
-	// The copy is stored first, so that a later write from another process cannot be heard before it.
+	// Messages of earlier writes must be heard before the copy is stored, and those of later ones after.
+	// If they are slow in coming, that costs the copy and no more.
+	syncCtx, cancel := context.WithTimeout(ctx, maxSyncWait)
+	_ = c.shelf.Link().Sync(syncCtx)
+	cancel()
 	c.flights.Invalidate(key, func() { c.keep(key, &l.result, clock.Now()) })
 	text, err := c.keys.Encode(key)
 	if err == nil {
@@ -109,7 +116,6 @@ func (c *Cache[K, V]) setShared(ctx context.Context, key K, l *loaded[V]) error 
 		return fmt.Errorf("the old value is gone, but the new one may not be stored: %w", ctx.Err())
 	}
 	if e.State == store.Failed {
-		c.drop(key)
 		return fmt.Errorf("the old value is gone, but the new one was not stored: %w", e.Err)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"testing"
@@ -182,7 +183,9 @@ func (p *process) sync() {
 
 func (p *process) awaitLink() {
 	p.t.Helper()
-	eventually(p.t, "the link", func() bool { return p.store.Sync(p.t.Context()) == nil })
+	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	defer cancel()
+	eventually(p.t, "the link", func() bool { return p.store.Sync(ctx) == nil })
 }
 
 // awaitLeaseWait returns once the holder of a lease knows that the process is waiting for it.
@@ -193,6 +196,27 @@ func (p *process) awaitLeaseWait() {
 
 func (p *process) startGet(key string) *call {
 	return begin(p.t, func() (string, error) { return p.Get(p.t.Context(), key) })
+}
+
+// pages returns a cache whose values are built from the process's.
+func (p *process) pages() *process {
+	pages := *p
+	pages.Cache = open(p.t, p.store, options{Name: "page", Load: func(ctx context.Context, key string) (string, error) {
+		product, err := p.Get(ctx, key)
+		return "page of " + product, err
+	}})
+	return &pages
+}
+
+func (p *process) awaitDebtsPaid() {
+	p.t.Helper()
+	eventually(p.t, "the retry to land", func() bool { return !p.store.ledger.indebted.Load() })
+}
+
+func cancelled() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
 }
 
 // call is an operation that runs beside the test.
@@ -294,6 +318,6 @@ func wantErr(t *testing.T, err, target error) {
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
-		t.Fatalf("%s = %.200v, want %.200v", what, got, want)
+		t.Fatalf("%s = %.200s, want %.200s", what, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }

@@ -37,6 +37,13 @@ func (s *shelf) Claim(tickets []*store.Ticket) {
 		}
 		return err
 	})
+	for _, t := range tickets {
+		if t.State == store.Failed {
+			// The lease may have been granted all the same. The token begins its stamp.
+			t.Lease.Stamp = token
+			s.store.batcher.send(nil, 0, s.releaseCommand(t, store.Outcome{Kind: store.Withdrawn}))
+		}
+	}
 }
 
 func (s *shelf) Watch(t *store.Ticket) {
@@ -129,7 +136,7 @@ func (s *shelf) wakeup(t *store.Ticket) string {
 }
 
 func (s *shelf) Replace(ctx context.Context, t *store.Ticket) error {
-	return s.store.ledger.attempt(ctx, s.spec.Name, []string{t.Key}, func() error {
+	return s.store.ledger.attempt(ctx, invalidation{s.spec.Name, verbDrop, []string{t.Key}}, func() error {
 		m := message{verbDrop, s.store.id, s.spec.Name, t.Key}.String()
 		cmd := replaceScript.call(1, s.key(t), s.schema, s.store.newToken(), setEra, leaseMillis, s.store.channel, m)
 		at, err := s.await(ctx, s.store.batcher.send(s, 0, cmd))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -144,6 +145,7 @@ func TestHoweverALoadEndsItsWaitersReturnAndTheNextWorks(t *testing.T) {
 		"panic":         {func() (string, error) { panic("boom") }, "panic: boom"},
 		"Goexit":        {func() (string, error) { runtime.Goexit(); return "", nil }, "Goexit"},
 		"failed encode": {func() (string, error) { return "bad", nil }, "cannot encode"},
+		"typed nil":     {func() (string, error) { return "", (*strconv.NumError)(nil) }, ""},
 		"timeout":       {nil, "LoadTimeout"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -271,4 +273,29 @@ func TestWaiterThatKeepsLosingTheLeaseLoadsAlone(t *testing.T) {
 	})
 	get.want("v")
 	equal(t, "fills", len(a.sent(runs(fillScript))), 0)
+}
+
+func TestClaimWhoseReplyIsLateLeavesNoLease(t *testing.T) {
+	f := newFleet(t)
+	f.storeOptions.Timeout = time.Second
+	a := f.start()
+	f.write("k", "v")
+	a.holdReply(runs(claimScript))
+	a.wantGet("k", "v")
+	eventually(t, "the release", func() bool { return len(a.sent(runs(releaseScript))) > 0 })
+	equal(t, "keys in Redis", f.redis.Exists(t.Context(), "larder:c:k").Val(), 0)
+}
+
+func TestCallerWhoLeavesDuringTheReadStillGetsTheKeyLoaded(t *testing.T) {
+	f := newFleet(t)
+	a := f.start()
+	f.write("k", "v")
+	reply := a.holdReply(reads)
+	ctx, cancel := context.WithCancel(t.Context())
+	gone := begin(t, func() (string, error) { return a.Get(ctx, "k") })
+	reply.await()
+	cancel()
+	gone.wantErr(context.Canceled)
+	reply.open()
+	eventually(t, "the copy", func() bool { return a.Stats().Entries == 1 })
 }

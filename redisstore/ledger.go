@@ -1,52 +1,55 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
-
-	"github.com/redis/go-redis/v9"
+	"time"
 
 	"github.com/larder/larder"
 )
 
-const (
-	keysPerMessage = 256
-	// maxOwedKeys bounds a cache's debts. Past it, one clear of the whole cache is owed instead.
-	maxOwedKeys = 100_000
-)
+// maxOwed bounds a cache's debts. Past it, one clear of the whole cache is owed instead.
+const maxOwed = 100_000
 
-// ledger sends invalidations, and keeps those that failed until they land.
+// ledger keeps the invalidations that failed until they land.
 //
-// Each debt has a number, and a delete pays only the debts that existed when it was sent.
-// Otherwise: a retry's delete runs; an old value is filled; a newer invalidation fails;
-// the retry's reply arrives and cancels the newer debt.
+// Debts are numbered, and are paid in that order, before any later invalidation is sent.
+// Otherwise a page could be invalidated before its product, and be built again from the old one.
+//
+// A delete pays only the debts that existed when it was sent. Otherwise: a retry's delete runs;
+// an old value is filled; a newer invalidation fails; the retry's reply cancels the newer debt.
 type ledger struct {
 	store *Store
 	ctx   context.Context // ends when the store closes
 	// indebted lets reads skip the mutex while nothing is owed.
 	indebted atomic.Bool
+	hurry    chan struct{} // cuts the retry's pause short
 
 	mu       sync.RWMutex // guards the fields below
-	latest   uint64       // the newest debt's number
-	accounts map[string]*account
-	retrying bool
+	latest   uint64
+	accounts map[string]account // by cache
+	next     *round             // nil unless the retry is running
 	closed   bool
 }
 
-// account holds the numbers of one cache's debts.
-type account struct {
-	keys  map[string]uint64
-	clear uint64 // 0 if no clear is owed
+type account map[target]debt
+
+// debt holds the numbers of the first and last call that it stands for. It is sent in both places.
+type debt struct{ first, last uint64 }
+
+// round is one attempt to pay every debt.
+type round struct {
+	done chan struct{}
+	err  error
 }
 
 func newLedger(ctx context.Context, s *Store) *ledger {
-	return &ledger{store: s, ctx: ctx, accounts: map[string]*account{}}
+	return &ledger{store: s, ctx: ctx, hurry: make(chan struct{}, 1), accounts: map[string]account{}}
 }
 
 // owes reports whether Redis may still hold a value that this process has invalidated.
@@ -57,186 +60,187 @@ func (l *ledger) owes(cache, key string) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	a := l.accounts[cache]
-	return a != nil && (a.clear != 0 || a.keys[key] != 0)
+	return a[target{verbClear, ""}].last != 0 || a[target{verbDrop, key}].last != 0
 }
 
-// attempt runs send, which deletes the keys, and records them as paid or as owed.
-func (l *ledger) attempt(ctx context.Context, cache string, keys []string, send func() error) error {
-	upTo := l.mark()
+// attempt runs send, which delivers the invalidation. If that cannot be done now, it is owed.
+func (l *ledger) attempt(ctx context.Context, inv invalidation, send func() error) error {
 	err := ctx.Err()
+	if err == nil && l.indebted.Load() {
+		err = l.awaitRound(ctx)
+	}
 	if err == nil {
 		err = send()
 	}
 	if err != nil {
-		return l.owe(cache, keys, err)
-	}
-	l.pay(cache, upTo, keys, false)
-	return nil
-}
-
-// sendKeys deletes the keys and announces it.
-func (l *ledger) sendKeys(ctx context.Context, cache string, keys []string) error {
-	s := l.store
-	for chunk := range slices.Chunk(keys, keysPerMessage) {
-		args := make([]any, 0, len(chunk)+2)
-		for _, key := range chunk {
-			args = append(args, s.entryKey(cache, key))
-		}
-		m := message{verbDrop, s.id, cache, strings.Join(chunk, " ")}.String()
-		if err := l.run(ctx, 2*len(m), invalidateScript.call(len(chunk), append(args, s.channel, m)...)); err != nil {
-			return err
-		}
+		return l.owe(inv, err)
 	}
 	return nil
 }
 
-// sendClear ends the cache's era and announces it.
-func (l *ledger) sendClear(ctx context.Context, cache string) error {
-	s := l.store
-	return l.run(ctx, 0, invalidateScript.call(1, s.eraKey(cache), s.channel, message{verbClear, s.id, cache, ""}.String()))
-}
-
-func (l *ledger) run(ctx context.Context, bytes int, cmd *redis.Cmd) error {
-	return l.store.batcher.send(nil, bytes, cmd).result(ctx, cmd)
-}
-
-func (l *ledger) mark() uint64 {
-	if !l.indebted.Load() {
-		return 0
-	}
+// awaitRound returns nil once the debts that stand now are paid.
+func (l *ledger) awaitRound(ctx context.Context) error {
 	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.latest
+	r := l.next
+	l.mu.RUnlock()
+	if r == nil {
+		return nil
+	}
+	select {
+	case l.hurry <- struct{}{}:
+	default:
+	}
+	timer := time.NewTimer(l.store.batcher.timeout)
+	defer timer.Stop()
+	select {
+	case <-r.done:
+		return r.err
+	case <-timer.C:
+		return errors.New("earlier invalidations are still undelivered")
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // owe records the debt, and returns the error for the caller whose invalidation failed.
-func (l *ledger) owe(cache string, keys []string, cause error) error {
+func (l *ledger) owe(inv invalidation, cause error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a := l.accounts[cache]
-	if a == nil {
-		a = &account{keys: map[string]uint64{}}
-		l.accounts[cache] = a
-	}
 	l.latest++
-	l.indebted.Store(true)
-	if len(a.keys)+len(keys) > maxOwedKeys {
-		a.keys, a.clear = map[string]uint64{}, l.latest
+	a := l.accounts[inv.cache]
+	if len(a)+len(inv.names) > maxOwed {
+		all := debt{l.latest, l.latest}
+		for _, d := range a {
+			all.first = min(all.first, d.first)
+		}
+		a = account{{verbClear, ""}: all}
 	} else {
-		for _, key := range keys {
-			a.keys[key] = l.latest
+		if a == nil {
+			a = account{}
+		}
+		for _, name := range inv.names {
+			t := target{inv.verb, name}
+			a[t] = debt{cmp.Or(a[t].first, l.latest), l.latest}
 		}
 	}
+	l.accounts[inv.cache] = a
+	l.indebted.Store(true)
 
 	if l.closed {
 		return fmt.Errorf("the store is closed, so other processes were not told: %w", larder.ErrClosed)
 	}
-	if !l.retrying {
-		l.retrying = true
+	if l.next == nil {
+		l.next = &round{done: make(chan struct{})}
 		go l.retry()
 	}
 	return fmt.Errorf("%w: %w", larder.ErrPending, cause)
 }
 
-// pay cancels the debts numbered up to upTo: those for the keys, or all of the cache's.
-func (l *ledger) pay(cache string, upTo uint64, keys []string, all bool) {
-	if upTo == 0 {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.accounts[cache]
-	if a == nil {
-		return
-	}
-	if all {
-		keys = slices.Collect(maps.Keys(a.keys))
-		if a.clear <= upTo {
-			a.clear = 0
-		}
-	}
-	for _, key := range keys {
-		if a.keys[key] <= upTo {
-			delete(a.keys, key)
-		}
-	}
-	if len(a.keys) == 0 && a.clear == 0 {
-		delete(l.accounts, cache)
-		l.indebted.Store(len(l.accounts) > 0)
-	}
-}
-
 // retry runs until nothing is owed or the store closes.
 func (l *ledger) retry() {
-	for backoff := minBackoff; l.keepRetrying(); {
-		err := l.flush()
+	var err error
+	for backoff := minBackoff; ; {
+		r, last := l.beginRound()
+		if last {
+			close(r.done)
+			return
+		}
+		if err != nil {
+			err = l.store.ping(l.ctx) // Cheaper than sorting the debts for nothing.
+		}
+		if err == nil {
+			err = l.flush()
+		}
+		r.err = err
+		close(r.done)
+
 		if err == nil {
 			backoff = minBackoff
-			continue
-		}
-		if l.ctx.Err() == nil {
+		} else if pause(l.ctx, minBackoff, nil) {
 			l.store.log.Warn("larder: invalidations are undelivered; retrying", "error", err)
+			pause(l.ctx, backoff, l.hurry)
+			backoff = min(2*backoff, maxBackoff)
 		}
-		pause(l.ctx, backoff)
-		backoff = min(2*backoff, maxBackoff)
 	}
 }
 
-func (l *ledger) keepRetrying() bool {
+func (l *ledger) beginRound() (r *round, last bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.retrying = len(l.accounts) > 0 && !l.closed
-	return l.retrying
+	r, l.next = l.next, nil
+	if last = len(l.accounts) == 0 || l.closed; !last {
+		l.next = &round{done: make(chan struct{})}
+	}
+	return r, last
+}
+
+// payment is one sending of a debt.
+type payment struct {
+	number uint64
+	cache  string
+	target
 }
 
 // flush tries once to pay every debt.
 func (l *ledger) flush() error {
+	var due []payment
 	l.mu.RLock()
-	caches := slices.Collect(maps.Keys(l.accounts))
-	l.mu.RUnlock()
-
-	var errs []error
-	for _, cache := range caches {
-		if err := l.flushCache(cache); err != nil {
-			errs = append(errs, fmt.Errorf("cache %q: %w", cache, err))
+	for cache, a := range l.accounts {
+		for t, d := range a {
+			if due = append(due, payment{d.last, cache, t}); d.first != d.last {
+				due = append(due, payment{d.first, cache, t})
+			}
 		}
-	}
-	return errors.Join(errs...)
-}
-
-func (l *ledger) flushCache(cache string) error {
-	l.mu.RLock()
-	upTo, all := l.latest, false
-	var keys []string
-	if a := l.accounts[cache]; a != nil {
-		keys, all = slices.Collect(maps.Keys(a.keys)), a.clear != 0
 	}
 	l.mu.RUnlock()
+	slices.SortFunc(due, func(a, b payment) int { return cmp.Compare(a.number, b.number) })
 
-	if all {
-		if err := l.sendClear(l.ctx, cache); err != nil {
-			return fmt.Errorf("all keys: %w", err)
+	for chunk := range slices.Chunk(due, namesPerMessage) {
+		var run []invalidation
+		for _, p := range chunk {
+			if n := len(run) - 1; n >= 0 && run[n].cache == p.cache && run[n].verb == p.verb {
+				run[n].names = append(run[n].names, p.name)
+			} else {
+				run = append(run, invalidation{p.cache, p.verb, []string{p.name}})
+			}
 		}
-		l.pay(cache, upTo, nil, true)
-		return nil
-	}
-	left := len(keys)
-	for chunk := range slices.Chunk(keys, keysPerMessage) {
-		if err := l.sendKeys(l.ctx, cache, chunk); err != nil {
-			return fmt.Errorf("%d keys: %w", left, err)
+		if err := l.store.publish(l.ctx, run...); err != nil {
+			return fmt.Errorf("cache %q: %w", chunk[0].cache, err)
 		}
-		l.pay(cache, upTo, chunk, false)
-		left -= len(chunk)
+		l.pay(chunk)
 	}
 	return nil
+}
+
+func (l *ledger) pay(payments []payment) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range payments {
+		a := l.accounts[p.cache]
+		if a[p.target].last <= p.number {
+			delete(a, p.target)
+		}
+		if len(a) == 0 {
+			delete(l.accounts, p.cache)
+		}
+	}
+	l.indebted.Store(len(l.accounts) > 0)
 }
 
 func (l *ledger) close() error {
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
-	if err := l.flush(); err != nil {
-		return fmt.Errorf("redisstore: closed with invalidations undelivered, so old values may last their TTL: %w", err)
+	err := l.flush()
+
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	owed := 0
+	for _, a := range l.accounts {
+		owed += len(a)
 	}
-	return nil
+	if err == nil || owed == 0 {
+		return nil
+	}
+	return fmt.Errorf("redisstore: closed with %d undelivered invalidations, so old values may last their TTL: %w", owed, err)
 }

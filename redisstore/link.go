@@ -47,12 +47,13 @@ type link struct {
 }
 
 type heartbeat struct {
-	id       string
-	sent     clock.Time
-	cmd      *redis.Cmd
-	batch    *batch
-	returned chan struct{}
-	waiters  int
+	id    string
+	sent  clock.Time
+	cmd   *redis.Cmd
+	batch *batch
+	// returned is closed when it comes back, and lost when the subscription changes before that.
+	returned, lost chan struct{}
+	waiters        int
 }
 
 // startLink starts the goroutine that keeps the link up until ctx ends.
@@ -77,7 +78,7 @@ func (l *link) run() {
 		if clock.Now().Sub(began) > l.store.maxLag {
 			backoff = minBackoff
 		}
-		if !pause(l.ctx, backoff) {
+		if !pause(l.ctx, backoff, nil) {
 			return
 		}
 	}
@@ -94,6 +95,7 @@ func (l *link) subscribe() error {
 		cancel(nil)
 		_ = sub.Close() // It fails only if the connection is gone already.
 		reader.Wait()
+		l.markLost()
 	}()
 
 	timer := time.NewTimer(l.store.maxLag + l.store.batcher.timeout)
@@ -130,6 +132,7 @@ func (l *link) receive(sub *redis.PubSub, subscribed chan<- struct{}) error {
 			// go-redis may also resubscribe by itself. Either way, messages were missed.
 			if m.Channel == l.store.channel {
 				l.store.dropAll()
+				l.markLost()
 			}
 			if m.Count == 2 && len(subscribed) == 0 {
 				subscribed <- struct{}{}
@@ -169,6 +172,8 @@ func (l *link) sync(ctx context.Context) error {
 		l.checkHistory(history)
 		l.store.markHeard(h.sent)
 		return nil
+	case <-h.lost:
+		return l.sync(ctx)
 	case <-timer.C:
 		return fmt.Errorf("%w: a heartbeat did not return in %v", errLinkDown, l.store.maxLag)
 	case <-ctx.Done():
@@ -183,9 +188,9 @@ func (l *link) join() *heartbeat {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	h := l.latest
-	if h == nil || h.waiters == 0 || h.batch.taken.Load() {
+	if h == nil || l.pending[h.id] == nil || h.batch.taken.Load() {
 		l.sent++
-		h = &heartbeat{id: strconv.FormatUint(l.sent, 10), sent: clock.Now(), returned: make(chan struct{})}
+		h = &heartbeat{id: strconv.FormatUint(l.sent, 10), sent: clock.Now(), returned: make(chan struct{}), lost: make(chan struct{})}
 		h.cmd = heartbeatScript.call(1, l.channel, h.id)
 		h.batch = l.store.batcher.send(nil, 0, h.cmd)
 		l.latest, l.pending[h.id] = h, h
@@ -208,6 +213,15 @@ func (l *link) markReturned(id string) {
 	if h := l.pending[id]; h != nil {
 		delete(l.pending, id)
 		close(h.returned)
+	}
+}
+
+func (l *link) markLost() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, h := range l.pending {
+		delete(l.pending, id)
+		close(h.lost)
 	}
 }
 
@@ -238,11 +252,13 @@ func (l *link) report(err error) {
 }
 
 // pause sleeps for between half of d and d, so that a fleet does not retry in step. It is false if ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
+func pause(ctx context.Context, d time.Duration, hurry <-chan struct{}) bool {
 	timer := time.NewTimer(d - rand.N(d/2))
 	defer timer.Stop()
 	select {
 	case <-timer.C:
+		return true
+	case <-hurry:
 		return true
 	case <-ctx.Done():
 		return false

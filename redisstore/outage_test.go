@@ -50,7 +50,7 @@ func TestReadsAndInvalidationsOutliveAFrozenRedis(t *testing.T) {
 	a.wantGet("k", "v1")
 
 	f.server.Thaw()
-	eventually(t, "the retry to land", func() bool { return !a.store.ledger.owes("c", "k") })
+	a.awaitDebtsPaid()
 	b.sync()
 	b.wantGet("k", "v1")
 }
@@ -95,7 +95,7 @@ func TestTooManyDebtsBecomeAClear(t *testing.T) {
 	f.write("k", "v1")
 	a.fail(anything)
 	wantErr(t, a.Invalidate(t.Context(), "k"), larder.ErrPending)
-	many := make([]string, maxOwedKeys)
+	many := make([]string, maxOwed)
 	for i := range many {
 		many[i] = strconv.Itoa(i)
 	}
@@ -104,7 +104,7 @@ func TestTooManyDebtsBecomeAClear(t *testing.T) {
 	a.wantGet("k", "v1")
 
 	a.fail(nil)
-	eventually(t, "the retry to land", func() bool { return !a.store.ledger.owes("c", "k") })
+	a.awaitDebtsPaid()
 	equal(t, "deletes sent", len(a.sent(runs(invalidateScript))), 1)
 	b.sync()
 	b.wantGet("k", "v1")
@@ -121,7 +121,7 @@ func TestCloseDeliversWhatIsOwedOrSaysThatItCouldNot(t *testing.T) {
 		p.fail(anything)
 		wantErr(t, p.Invalidate(t.Context(), "k"), larder.ErrPending)
 	}
-	if err := cutOff.store.Close(); err == nil || !strings.Contains(err.Error(), `cache "c": 1 keys`) {
+	if err := cutOff.store.Close(); err == nil || !strings.Contains(err.Error(), "1 undelivered") {
 		t.Fatalf("Close = %v, want what is undelivered", err)
 	}
 	wantErr(t, cutOff.Invalidate(t.Context(), "k"), larder.ErrClosed)

@@ -242,3 +242,18 @@ func forEachKey(t *testing.T, n int, op func(key string) error) {
 	}
 	wg.Wait()
 }
+
+func TestReaderKeepsToItsOwnTTLs(t *testing.T) {
+	f := newFleet(t)
+	const ttl = 10 * time.Millisecond
+	before, after := f.start(func(o *options) { o.NotFoundTTL = time.Hour }), f.start(func(o *options) { o.TTL = ttl })
+	f.write("k", "v0")
+	before.wantGet("k", "v0")
+	before.startGet("new").wantErr(larder.ErrNotFound)
+
+	f.write("k", "v1")
+	f.write("new", "v")
+	after.wantGet("new", "v")
+	time.Sleep(ttl)
+	after.wantGet("k", "v1")
+}

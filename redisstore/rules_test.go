@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -144,7 +143,7 @@ func TestRule6RedisIsBypassedWhileADeleteIsOwed(t *testing.T) {
 	a.wantGet("k", "v1")
 
 	a.fail(nil)
-	eventually(t, "the retry to land", func() bool { return !a.store.ledger.owes("c", "k") })
+	a.awaitDebtsPaid()
 	b.sync()
 	b.wantGet("k", "v1")
 }
@@ -162,7 +161,7 @@ func TestRule6LateReplyDoesNotPayANewerDebt(t *testing.T) {
 	b.wantGet("k", "v1")
 	f.write("k", "v2")
 	a.fail(runs(invalidateScript))
-	wantErr(t, a.Invalidate(t.Context(), "k"), larder.ErrPending)
+	wantErr(t, a.Invalidate(cancelled(), "k"), larder.ErrPending)
 	failures := a.failureCount()
 	retry.open()
 	eventually(t, "the late reply to be handled", func() bool {
@@ -256,7 +255,7 @@ func TestRule9FailedSetOwesOnlyADelete(t *testing.T) {
 	wantErr(t, a.Set(t.Context(), "k", "v2"), larder.ErrPending)
 	a.startGet("k").wantErr(larder.ErrNotFound)
 	a.fail(nil)
-	eventually(t, "the retry to land", func() bool { return !a.store.ledger.owes("c", "k") })
+	a.awaitDebtsPaid()
 
 	b.sync()
 	b.startGet("k").wantErr(larder.ErrNotFound)
@@ -265,10 +264,7 @@ func TestRule9FailedSetOwesOnlyADelete(t *testing.T) {
 func TestRule10LoaderDoesNotReadACopyThatIsAMessageBehind(t *testing.T) {
 	f := newFleet(t)
 	a, b := f.start(), f.start()
-	pages := open(t, a.store, options{Name: "page", Load: func(ctx context.Context, key string) (string, error) {
-		product, err := a.Get(ctx, key)
-		return "page of " + product, err
-	}})
+	pages := a.pages()
 	f.write("k", "v0")
 	a.wantGet("k", "v0")
 
@@ -277,7 +273,7 @@ func TestRule10LoaderDoesNotReadACopyThatIsAMessageBehind(t *testing.T) {
 	b.invalidate("k")
 	a.wantGet("k", "v0")
 
-	begin(t, func() (string, error) { return pages.Get(t.Context(), "k") }).want("page of v1")
+	pages.wantGet("k", "page of v1")
 }
 
 func TestRule14WaitersShareTheHoldersError(t *testing.T) {

@@ -44,8 +44,7 @@ func (s *shelf) Detach() {
 }
 
 func (s *shelf) Invalidate(ctx context.Context, keys []string) error {
-	ledger, cache := s.store.ledger, s.spec.Name
-	return ledger.attempt(ctx, cache, keys, func() error { return ledger.sendKeys(ctx, cache, keys) })
+	return s.store.invalidate(ctx, invalidation{s.spec.Name, verbDrop, keys})
 }
 
 func (s *shelf) Read(tickets []*store.Ticket) {

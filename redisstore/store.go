@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -171,8 +172,9 @@ func (s *Store) deliver(payload string) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	shelf := s.shelves[m.cache]
-	// A process applies its own invalidations when Redis answers.
-	if shelf == nil || m.origin == s.id && m.verb == verbDrop {
+	// A process applies its own invalidations when Redis answers. With several keys that may be too late:
+	// the loader of one could sync in the meantime, and then read the old copy of another.
+	if shelf == nil || m.origin == s.id && m.verb == verbDrop && !strings.Contains(m.body, " ") {
 		return
 	}
 	switch listener := shelf.spec.Listener; m.verb {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/larder/larder"
 )
 
@@ -29,9 +31,7 @@ func TestInvalidationWithACancelledContextIsDelivered(t *testing.T) {
 	b.wantGet("k", "v0")
 
 	f.write("k", "v1")
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	wantErr(t, a.Invalidate(ctx, "k"), larder.ErrPending)
+	wantErr(t, a.Invalidate(cancelled(), "k"), larder.ErrPending)
 	a.wantGet("k", "v1")
 	eventually(t, "delivery", func() bool { return b.Stats().Entries == 0 })
 	b.wantGet("k", "v1")
@@ -134,7 +134,6 @@ func TestLocalOnlySetInvalidatesTheOthers(t *testing.T) {
 	all := f.startMany(2, noLoader, func(o *options) { o.Tiers = larder.LocalOnly })
 	a, b := all[0], all[1]
 	check(t, a.Set(t.Context(), "k", "a's"))
-	b.sync()
 	check(t, b.Set(t.Context(), "k", "b's"))
 	a.sync()
 	b.sync()
@@ -188,5 +187,88 @@ func TestSetThatCannotStoreItsValueStillRemovesTheOldOne(t *testing.T) {
 				p.startGet("k").wantErr(larder.ErrNotFound)
 			}
 		})
+	}
+}
+
+func TestSetWhoseFillFailsKeepsNoCopy(t *testing.T) {
+	f := newFleet(t)
+	a, b := f.start(noLoader), f.start(noLoader)
+	reply := a.holdReply(runs(replaceScript))
+	set := begin(t, func() (string, error) { return "", a.Set(t.Context(), "k", "v1") })
+	reply.await()
+	check(t, b.Set(t.Context(), "k", "v2"))
+	a.sync()
+	a.fail(runs(fillScript))
+	reply.open()
+	set.wantErr(errInjected)
+	a.wantGet("k", "v2")
+}
+
+func TestSetSurvivesADuplicateOfItsOwnRequest(t *testing.T) {
+	f := newFleet(t)
+	a := f.start(noLoader)
+	fill := a.holdRequest(runs(fillScript))
+	set := begin(t, func() (string, error) { return "", a.Set(t.Context(), "k", "v") })
+	fill.await()
+	f.resend(a.sent(runs(replaceScript)))
+	fill.open()
+	set.want("")
+	f.start(noLoader).wantGet("k", "v")
+}
+
+func TestPageIsNotRebuiltFromAProductOfTheSameInvalidation(t *testing.T) {
+	f := newFleet(t)
+	var a *process
+	a = f.start(func(o *options) {
+		o.Load = func(ctx context.Context, key string) (string, error) {
+			if key == "page" {
+				return a.Get(ctx, "product")
+			}
+			return f.load(ctx, key)
+		}
+	})
+	f.write("product", "v0")
+	a.wantGet("product", "v0")
+
+	f.write("product", "v1")
+	reply := a.holdReply(runs(invalidateScript))
+	invalidation := begin(t, func() (string, error) { return "", a.Invalidate(t.Context(), "product", "page") })
+	reply.await()
+	a.wantGet("page", "v1")
+	reply.open()
+	invalidation.want("")
+}
+
+func TestInvalidationsLandInTheOrderOfTheirCalls(t *testing.T) {
+	f := newFleet(t)
+	a := f.start()
+	pages := a.pages()
+
+	a.fail(func(cmd redis.Cmder) bool { return !runs(heartbeatScript)(cmd) })
+	for range 2 {
+		wantErr(t, a.Invalidate(cancelled(), "k"), larder.ErrPending)
+		wantErr(t, pages.Invalidate(cancelled(), "k"), larder.ErrPending)
+	}
+	eventually(t, "the first retry to fail", func() bool { return a.failureCount() > 0 })
+	a.fail(nil)
+	eventually(t, "a later invalidation", func() bool { return pages.Invalidate(t.Context(), "later") == nil })
+
+	var order []string
+	for _, cmd := range a.sent(runs(invalidateScript)) {
+		order = append(order, cmd.Args()[3].(string))
+	}
+	equal(t, "order", strings.Join(order[:4], " "), "larder:c:k larder:page:k larder:c:k larder:page:k")
+}
+
+func TestSyncOutlivesTheLossOfItsHeartbeat(t *testing.T) {
+	f := newFleet(t)
+	a := f.start()
+	a.deafen()
+	beats := len(a.sent(runs(heartbeatScript)))
+	sync := begin(t, func() (string, error) { return "", a.store.Sync(t.Context()) })
+	eventually(t, "the heartbeat", func() bool { return len(a.sent(runs(heartbeatScript))) > beats })
+	a.cutLink()
+	if _, err := sync.result(); err != nil {
+		wantErr(t, err, errLinkDown)
 	}
 }

@@ -20,6 +20,11 @@ type Budget struct {
 	mu     sync.Mutex // guards the fields below, and those of the budget's pools and requests
 	root   pool
 	queued int
+
+	// Two budgets can deadlock, if the holders of each wait for the other. So a holder that waits for
+	// another budget is idle, and its slot may go to a guest: a request that another budget's holder waits for.
+	idle   map[*Slot]int // counts the requests waited for
+	guests pool
 }
 
 // pool holds free slots, or the requests that wait for one.
@@ -44,11 +49,12 @@ type Request struct {
 	granted chan *Slot
 	settled bool
 	queued  bool
+	idlers  []*Slot // of other budgets
 }
 
 // New returns a budget of the given size.
 func New(slots, maxQueued int) *Budget {
-	return &Budget{maxQueued: maxQueued, root: pool{free: slots}}
+	return &Budget{maxQueued: maxQueued, root: pool{free: slots}, idle: map[*Slot]int{}}
 }
 
 // TryAcquire returns a free slot, or nil.
@@ -72,15 +78,44 @@ func (b *Budget) NewRequest() *Request {
 }
 
 // Borrow lets the request have s while the holder of s waits for it.
-// A slot of another budget guards another source, and is ignored.
+// A slot of another budget guards another source, and is not lent.
 func (r *Request) Borrow(s *Slot) {
-	if s.budget != r.budget {
-		return
+	b, foreign := r.budget, s.budget != r.budget
+	if foreign {
+		s.addIdle(1)
 	}
-	r.budget.mu.Lock()
-	defer r.budget.mu.Unlock()
-	if !r.settled && !s.pool.closed {
+	b.mu.Lock()
+	settled := r.settled
+	switch {
+	case settled:
+	case foreign:
+		r.idlers = append(r.idlers, s)
+		r.waitIn(&b.guests)
+		b.seatGuests()
+	case !s.pool.closed:
 		r.waitIn(&s.pool)
+	}
+	b.mu.Unlock()
+	if foreign && settled {
+		s.addIdle(-1)
+	}
+}
+
+func (s *Slot) addIdle(n int) {
+	b := s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.idle[s] += n; b.idle[s] == 0 {
+		delete(b.idle, s)
+	}
+	b.seatGuests()
+}
+
+func (b *Budget) seatGuests() {
+	for s := range b.idle {
+		if s.pool.free > 0 && b.guests.grantNext(&s.pool) {
+			s.pool.free--
+		}
 	}
 }
 
@@ -110,7 +145,12 @@ func (r *Request) Granted() <-chan *Slot { return r.granted }
 func (r *Request) Cancel() {
 	r.budget.mu.Lock()
 	r.settle()
+	idlers := r.idlers
+	r.idlers = nil
 	r.budget.mu.Unlock()
+	for _, s := range idlers {
+		s.addIdle(-1)
+	}
 	select {
 	case s := <-r.granted:
 		s.Release()
@@ -145,6 +185,9 @@ func (s *Slot) Release() {
 		s.pool.free--
 		s.pool.give()
 	}
+	if len(s.budget.idle) > 0 {
+		s.budget.seatGuests()
+	}
 }
 
 // give hands a slot to the oldest request that still waits, or keeps it.
@@ -152,14 +195,21 @@ func (p *pool) give() {
 	for p.closed {
 		p = p.parent
 	}
+	if !p.grantNext(p) {
+		p.free++
+	}
+}
+
+// grantNext gives a slot of from to the oldest request that waits in p, if there is one.
+func (p *pool) grantNext(from *pool) bool {
 	for len(p.waiting) > 0 {
 		if r := p.pop(); !r.settled {
 			r.settle()
-			r.granted <- r.budget.slotFrom(p)
-			return
+			r.granted <- r.budget.slotFrom(from)
+			return true
 		}
 	}
-	p.free++
+	return false
 }
 
 func (p *pool) pop() *Request {

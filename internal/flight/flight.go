@@ -58,6 +58,17 @@ func (f *Flight[K, T]) Wakeups() <-chan struct{} {
 	return f.wake
 }
 
+// Blockers returns f and, if it waits for its turn, the flights that are ahead of it.
+func (f *Flight[K, T]) Blockers() []*Flight[K, T] {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	blockers := []*Flight[K, T]{f}
+	for other := f.next; f.queued && other != nil; other = other.next {
+		blockers = append(blockers, other)
+	}
+	return blockers
+}
+
 // Leave records that a caller has stopped waiting.
 func (f *Flight[K, T]) Leave() {
 	f.shard.mu.Lock()

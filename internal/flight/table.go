@@ -129,6 +129,21 @@ func (t *Table[K, T]) Invalidate(key K, change func()) {
 	change()
 }
 
+// InvalidateTogether is Invalidate of several keys in one instant. Between
+// separate ones, the loader of one key could start and read the old copy of another.
+func (t *Table[K, T]) InvalidateTogether(keys []K, drop func(K)) {
+	for i := range t.shards {
+		t.shards[i].mu.Lock()
+		defer t.shards[i].mu.Unlock()
+	}
+	for _, key := range keys {
+		for f := t.shardOf(key).flights[key]; f != nil; f = f.next {
+			f.invalidate()
+		}
+		drop(key)
+	}
+}
+
 // Wake signals the Wakeups of the key's flights.
 func (t *Table[K, T]) Wake(key K) {
 	s := t.shardOf(key)

@@ -65,13 +65,13 @@ func TestDistinctKeysHaveDistinctText(t *testing.T) {
 	type key struct{ A, B string }
 	c := codec[key](t)
 	part := rapid.Map(rapid.SliceOf(rapid.SampledFrom([]byte(":%3A {}\x00\xffa"))), func(b []byte) string { return string(b) })
-	rapid.Check(t, func(t *rapid.T) {
-		k := key{part.Draw(t, "a"), part.Draw(t, "b")}
+	for seed := range 500 {
+		k := key{part.Example(2 * seed), part.Example(2*seed + 1)}
 		text, err := c.Encode(k)
 		if back, _ := c.Decode(text); err != nil || back != k || strings.ContainsAny(text, " {}") {
 			t.Fatalf("%q became %q and then %q: %v", k, text, back, err)
 		}
-	})
+	}
 }
 
 func TestKeyThatDoesNotDecodeToItselfIsAnError(t *testing.T) {

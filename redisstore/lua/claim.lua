@@ -9,7 +9,7 @@ end
 local lease = parseLease(found[2])
 if lease and lease.stamp ~= voidStamp then
   if lease.deadline > clock() then
-    if string.sub(lease.stamp, 1, #token) == token then
+    if owns(token, lease) then
       return 'won ' .. lease.stamp
     end
     watch(lease)

@@ -22,10 +22,14 @@ local function grant(token, era, ms, watched)
   return lease.stamp
 end
 
--- standing returns the lease if it has this stamp.
-local function standing(stamp)
+-- owns reports whether the lease has this stamp, or was granted to this token.
+local function owns(stampOrToken, lease)
+  return lease and string.sub(lease.stamp, 1, #stampOrToken) == stampOrToken
+end
+
+local function standing(stampOrToken)
   local lease = parseLease(fields(key, leaseField)[1])
-  return lease and lease.stamp == stamp and lease or nil
+  return owns(stampOrToken, lease) and lease or nil
 end
 
 local function watch(lease)

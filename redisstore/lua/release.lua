@@ -7,7 +7,7 @@ if not lease then
 end
 redis.call('HDEL', key, leaseField)
 if lease.watched == '1' then
-  redis.call('HSET', key, 'o:' .. schema, table.concat({integer(clock() + ms), stamp, outcome}, ' '))
+  redis.call('HSET', key, 'o:' .. schema, table.concat({integer(clock() + ms), lease.stamp, outcome}, ' '))
   keep(key, ms)
   redis.call('PUBLISH', channel, wakeup)
 end
