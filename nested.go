@@ -9,6 +9,7 @@ import (
 
 	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/flight"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -126,6 +127,15 @@ type dependents struct {
 	mu      sync.Mutex // guards the fields below
 	loads   []*loadScope
 	request *budget.Request // the flight's latest wait for a slot
+}
+
+// waitUnder records that parent waits for f. It is false if f, in turn, waits for parent.
+// The record comes first, so that of two loaders that begin to wait for each other at once, one notices.
+func waitUnder[K comparable, V any](parent *loadScope, c *Cache[K, V], f *flightOf[K, V]) bool {
+	for _, blocker := range f.Blockers() {
+		parent.waitFor(&blocker.Task.dependents)
+	}
+	return f.Kind != flight.Load || !parent.blocks(c, f.Key)
 }
 
 // waitFor records that s waits for a flight.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
 )
 
@@ -77,59 +78,61 @@ func (c *Cache[K, V]) read(ctx context.Context, key K, kind flight.Kind, load fu
 		return r
 	}
 
-	fresh, err := c.newFlight(ctx, key, kind, load)
-	if err == nil && kind == flight.Load && parent != nil && parent.blocks(c, key) {
-		err = errOwnKey
-	}
-	switch {
-	case err != nil:
-		c.counters.localMisses.Add(1)
-		return result[V]{err: c.wrap(err)}
-	case fresh == nil:
-		c.counters.localMisses.Add(1)
-		return result[V]{err: ErrNotFound}
-	}
-
-	began := fresh.Began()
-	f, role := c.flights.Join(fresh, max(since, c.joinableSince(began)), func() bool {
-		r, found = c.findCopy(key, since)
-		return found
-	})
-	if found {
+	began := clock.Now()
+	f := c.flights.Join(key, kind, max(since, c.joinableSince(began)))
+	if f != nil {
+		c.counters.coalesced.Add(1)
+	} else if f, r = c.startFlight(ctx, key, kind, load, since); f == nil {
 		return r
 	}
 	c.counters.localMisses.Add(1)
-	if role == flight.None {
-		return result[V]{err: c.wrap(ErrClosed)}
-	}
-	if parent != nil {
-		for _, blocker := range f.Blockers() {
-			parent.waitFor(&blocker.Task.dependents)
-		}
-	}
-	switch role {
-	case flight.Started:
-		go c.fetch([]*flightOf[K, V]{f})
-	case flight.Joined:
-		c.counters.coalesced.Add(1)
-		// Two loaders may have begun to wait for each other at once.
-		if kind == flight.Load && parent != nil && parent.blocks(c, key) {
-			f.Leave()
-			return result[V]{err: c.wrap(errOwnKey)}
-		}
+	if parent != nil && !waitUnder(parent, c, f) {
+		f.Leave()
+		return result[V]{err: c.wrap(errOwnKey)}
 	}
 
-	select {
-	case <-f.Done():
-	case <-ctx.Done():
-		f.Leave()
-		return result[V]{err: c.wrap(ctx.Err())}
+	if err := f.Wait(ctx); err != nil {
+		return result[V]{err: c.wrap(err)}
 	}
 	if r = f.Task.result; r.expires != 0 && r.expires <= began {
 		// The flight stalled with its value in hand, and this caller came after the value's end.
 		return c.read(ctx, key, kind, load)
 	}
 	return r
+}
+
+// startFlight returns the flight for a read to wait for, or else the read's result.
+func (c *Cache[K, V]) startFlight(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error), since clock.Time) (*flightOf[K, V], result[V]) {
+	f, err := c.newFlight(ctx, key, kind, load)
+	if parent := loaderOf(ctx); err == nil && kind == flight.Load && parent != nil && parent.blocks(c, key) {
+		f, err = nil, errOwnKey
+	}
+	if f != nil {
+		var r result[V]
+		var found bool
+		var role flight.Role
+		f, role = c.flights.Start(f, max(since, c.joinableSince(f.Began())), func() bool {
+			r, found = c.findCopy(key, since)
+			return found
+		})
+		switch {
+		case found:
+			return nil, r
+		case role == flight.Started:
+			go c.fetch([]*flightOf[K, V]{f})
+		case role == flight.Joined:
+			c.counters.coalesced.Add(1)
+		}
+		if f != nil {
+			return f, r
+		}
+		err = ErrClosed
+	}
+	c.counters.localMisses.Add(1)
+	if err == nil {
+		return nil, result[V]{err: ErrNotFound}
+	}
+	return nil, result[V]{err: c.wrap(err)}
 }
 
 // fetch takes flights from a local miss to their results. Each step finishes

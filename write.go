@@ -105,15 +105,13 @@ func (c *Cache[K, V]) setShared(ctx context.Context, key K, l *loaded[V]) error 
 	}
 
 	// An invalidation that this flight is too late to hear has deleted the lease, so the fill is rejected.
-	if _, role := c.flights.Join(f, 0, func() bool { return false }); role == flight.None {
+	if _, role := c.flights.Start(f, 0, func() bool { return false }); role == flight.None {
 		return ErrClosed
 	}
 	f.Task.result, e.Entry = l.result, l.entry(0)
 	go c.fill([]*flightOf[K, V]{f})
-	select {
-	case <-f.Done():
-	case <-ctx.Done():
-		return fmt.Errorf("the old value is gone, but the new one may not be stored: %w", ctx.Err())
+	if err := f.Wait(ctx); err != nil {
+		return fmt.Errorf("the old value is gone, but the new one may not be stored: %w", err)
 	}
 	if e.State == store.Failed {
 		return fmt.Errorf("the old value is gone, but the new one was not stored: %w", e.Err)

@@ -6,6 +6,7 @@
 package flight
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/larder/larder/internal/clock"
@@ -39,8 +40,20 @@ type Flight[K comparable, T any] struct {
 	queued   bool // waiting for its turn; it has read nothing yet
 }
 
-// Done is closed when the result is ready.
-func (f *Flight[K, T]) Done() <-chan struct{} { return f.done }
+// Wait returns nil when the result is ready. If ctx ends first, the caller leaves the flight.
+func (f *Flight[K, T]) Wait(ctx context.Context) error {
+	if ctx.Done() == nil {
+		<-f.done // Far cheaper than a select.
+		return nil
+	}
+	select {
+	case <-f.done:
+		return nil
+	case <-ctx.Done():
+		f.Leave()
+		return ctx.Err()
+	}
+}
 
 // Begin records that whatever the flight returns will have been read after this moment.
 func (f *Flight[K, T]) Begin(now clock.Time) { f.began.Store(int64(now)) }

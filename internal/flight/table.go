@@ -27,7 +27,7 @@ type shard[K comparable, T any] struct {
 	_       [40]byte // a cache line each
 }
 
-// Role is the part that Join gave its caller.
+// Role is the part that Start gave its caller.
 type Role uint8
 
 // The roles.
@@ -47,26 +47,42 @@ func (t *Table[K, T]) shardOf(key K) *shard[K, T] {
 	return &t.shards[maphash.Comparable(t.seed, key)%shardCount]
 }
 
-// Join returns an attached flight of the key that began after since, or else adds fresh,
-// whose Key, Kind and Task are set and which has begun.
-//
-// Before adding, it asks arrived whether the caller's copy is there after all. Without that:
-// the caller misses, a flight stores the copy and finishes, and the caller loads again.
-func (t *Table[K, T]) Join(fresh *Flight[K, T], since clock.Time, arrived func() bool) (*Flight[K, T], Role) {
-	s := t.shardOf(fresh.Key)
+// Join adds the caller to an attached flight of the key that began after since. It returns nil if there is none.
+func (t *Table[K, T]) Join(key K, kind Kind, since clock.Time) *Flight[K, T] {
+	s := t.shardOf(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	f, _ := join(s.flights[key], kind, since)
+	return f
+}
 
-	head, running := s.flights[fresh.Key], 0
-	for f := head; f != nil; f = f.next {
-		if f.Kind != fresh.Kind || f.Kind == Set {
+func join[K comparable, T any](f *Flight[K, T], kind Kind, since clock.Time) (joined *Flight[K, T], running int) {
+	for ; f != nil && kind != Set; f = f.next {
+		if f.Kind != kind {
 			continue
 		}
 		if f.queued || !f.detached && f.Began() > since {
 			f.waiters++
-			return f, Joined
+			return f, 0
 		}
 		running++
+	}
+	return nil, running
+}
+
+// Start is Join that otherwise adds fresh, whose Key, Kind and Task are set and which has begun.
+//
+// Before adding, it asks arrived whether the caller's copy is there after all. Without that:
+// the caller misses, a flight stores the copy and finishes, and the caller loads again.
+func (t *Table[K, T]) Start(fresh *Flight[K, T], since clock.Time, arrived func() bool) (*Flight[K, T], Role) {
+	s := t.shardOf(fresh.Key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	head := s.flights[fresh.Key]
+	joined, running := join(head, fresh.Kind, since)
+	if joined != nil {
+		return joined, Joined
 	}
 	if s.closed || arrived() {
 		return nil, None

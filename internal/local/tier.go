@@ -56,6 +56,8 @@ func (t *Tier[K, T]) Hit(k K) *Entry[K, T] {
 	var hash uint32
 	if t.hasher.isWord(k) {
 		hash = t.hasher.word(k)
+	} else if t.hasher.pieces != nil {
+		hash = t.hasher.hash(k)
 	} else {
 		hash = uint32(maphash.Comparable(t.hasher.seed, k))
 	}
