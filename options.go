@@ -182,7 +182,7 @@ func (o *Options[K, V]) check() error {
 
 	// Codec and Version are allowed without a Store, so that a service's tests can leave out only that.
 	const needsMemory, needsRedis = "%s has no effect when Tiers is RedisOnly", "%s has no effect when Tiers is LocalOnly"
-	refuse(o.LocalTTL != 0 && !(o.usesRedis() && o.usesMemory()), "LocalTTL needs a Store and both Tiers")
+	refuse(o.LocalTTL != 0 && (o.Store == nil || o.Tiers != Both), "LocalTTL needs a Store and both Tiers")
 	refuse(!o.usesMemory() && o.MaxBytes != 0, needsMemory, "MaxBytes")
 	refuse(!o.usesMemory() && o.MaxEntries != 0, needsMemory, "MaxEntries")
 	refuse(!o.usesMemory() && o.MaxLocalValueBytes != 0, needsMemory, "MaxLocalValueBytes")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/flight"
+	"github.com/larder/larder/internal/store"
 )
 
 func TestFleetLoadsAColdKeyOnce(t *testing.T) {
@@ -261,14 +262,13 @@ func TestWaiterThatKeepsLosingTheLeaseLoadsAlone(t *testing.T) {
 	f := newFleet(t)
 	a, rival := f.start(), f.start(noLoader)
 	f.write("k", "v")
-	// A Set deletes and leases in one step, so A never finds the lease free.
-	check(t, rival.Set(t.Context(), "k", "other"))
-	takeLease := rival.sent(runs(replaceScript))
-	f.resend(takeLease)
+	// Replace deletes and leases in one step, so A never finds the lease free.
+	takeLease := func() { check(t, rival.store.shelves["c"].Replace(t.Context(), &store.Ticket{Key: "k"})) }
+	takeLease()
 
 	get := a.startGet("k")
 	eventually(t, "the read to give up waiting", func() bool {
-		f.resend(takeLease)
+		takeLease()
 		return f.loadCount() > 0
 	})
 	get.want("v")

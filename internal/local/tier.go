@@ -54,11 +54,12 @@ func (t *Tier[K, T]) Hit(k K) *Entry[K, T] {
 	// The usual case of Find is spelled out, and so is Touch. Neither can be inlined, and the
 	// calls keep the processor from overlapping one read's cache misses with the next one's.
 	var hash uint32
-	if t.hasher.isWord(k) {
+	switch {
+	case t.hasher.isWord(k):
 		hash = t.hasher.word(k)
-	} else if t.hasher.pieces != nil {
+	case t.hasher.pieces != nil:
 		hash = t.hasher.hash(k)
-	} else {
+	default:
 		hash = uint32(maphash.Comparable(t.hasher.seed, k))
 	}
 	// The horizon is read first. A later one may be owed to a heartbeat that followed this entry's removal.
