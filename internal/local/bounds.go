@@ -9,6 +9,7 @@ import (
 type Config struct {
 	MaxEntries int
 	MaxBytes   int64
+	Policy     Policy
 }
 
 // scale turns sizes into weights: an entry weighs its share of whichever bound it uses more of.
@@ -16,13 +17,15 @@ type scale struct {
 	limit usage
 	// Weights are sizes clamped to this range.
 	least, most int64
+	policy      Policy // what the weights are for
 }
 
 func newScale(c Config) scale {
 	sc := scale{
-		limit: usage{cmp.Or(int64(c.MaxEntries), math.MaxInt64), cmp.Or(c.MaxBytes, math.MaxInt64)},
-		least: 1,
-		most:  1,
+		limit:  usage{cmp.Or(int64(c.MaxEntries), math.MaxInt64), cmp.Or(c.MaxBytes, math.MaxInt64)},
+		least:  1,
+		most:   1,
+		policy: c.Policy,
 	}
 	if c.MaxBytes > 0 {
 		sc.least, sc.most = min(c.MaxBytes/sc.limit.entries, hugeSize), maxSize

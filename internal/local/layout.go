@@ -96,10 +96,8 @@ func (l *layout[K, T]) regrouped(sc scale, n int) *layout[K, T] {
 func (l *layout[K, T]) each(f func(*Entry[K, T], *shard[K, T])) {
 	for i := range l.shards {
 		s := &l.shards[i]
-		for seg := range s.policy.queues {
-			for e := range s.policy.queues[seg].all {
-				f(e, s)
-			}
+		for e := range s.policy.all {
+			f(e, s)
 		}
 	}
 }

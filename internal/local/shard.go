@@ -24,7 +24,7 @@ type shard[K comparable, T any] struct {
 	_     [cacheLine - 8]byte // Writers leave the readers' cache line alone.
 
 	mu                     sync.Mutex // guards the fields below, and writing to the table
-	policy                 tinyLFU[K, T]
+	policy                 policy[K, T]
 	unreported             usage // change that the layout's totals do not show yet
 	evictions, expirations uint64
 	_                      [cacheLine]byte
@@ -33,8 +33,7 @@ type shard[K comparable, T any] struct {
 // init prepares an empty shard with room for n entries.
 func (s *shard[K, T]) init(n int, sc scale) {
 	s.table.Store(newTable[K, T](n))
-	s.policy = tinyLFU[K, T]{scale: sc, windowShare: initialWindow}
-	s.policy.resize(n)
+	s.policy.init(n, sc)
 }
 
 func (s *shard[K, T]) put(e *Entry[K, T]) {
@@ -88,9 +87,7 @@ func (s *shard[K, T]) fit() {
 	if t := s.table.Load(); misfit(n, t.room()) {
 		s.table.Store(t.resized(n))
 	}
-	if misfit(n, s.policy.sketch.room()) {
-		s.policy.resize(n)
-	}
+	s.policy.fit()
 }
 
 // misfit leaves small sizes alone: shrinking them saves little, and would forget absent keys.
