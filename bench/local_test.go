@@ -2,142 +2,184 @@
 package bench
 
 import (
-	"fmt"
-	"math"
-	"math/rand/v2"
-	"slices"
-	"sync/atomic"
+	"context"
+	"runtime"
 	"testing"
-	"time"
 
-	"github.com/maypok86/otter/v2"
-	"github.com/maypok86/otter/v2/stats"
+	"github.com/redis/go-redis/v9"
 
-	"github.com/larder/larder/internal/clock"
-	"github.com/larder/larder/internal/local"
+	"github.com/larder/larder"
+	"github.com/larder/larder/internal/testserver"
+	"github.com/larder/larder/redisstore"
 )
 
 const (
-	localKeys     = 10_000
-	localRequests = 1 << 16
-	localTTL      = time.Hour
+	small = 10_000
+	large = 1_000_000
 )
 
-type (
-	row       struct{ ID int }
-	tenantKey struct {
-		Tenant string
-		ID     int64
-	}
-)
-
-func stringKey(i int) string    { return fmt.Sprintf("product:%08d", i) }
-func integerKey(i int) uint64   { return uint64(i) }
-func structKey(i int) tenantKey { return tenantKey{"acme", int64(i)} }
-
-// zipfRequests draws from localKeys keys by Zipf's law with exponent 0.99, which is below
-// what rand.Zipf allows.
-func zipfRequests[K any](key func(int) K) []K {
-	keys, cumulative, sum := make([]K, localKeys), make([]float64, localKeys), 0.0
-	for i := range keys {
-		sum += math.Pow(float64(i+1), -0.99)
-		keys[i], cumulative[i] = key(i), sum
-	}
-	rng := rand.New(rand.NewPCG(1, 2))
-	requests := make([]K, localRequests)
-	for i := range requests {
-		rank, _ := slices.BinarySearch(cumulative, rng.Float64()*sum)
-		requests[i] = keys[rank]
-	}
-	return requests
-}
-
-// timeHits times hit on as many goroutines as -cpu says, and fails on a miss.
-func timeHits[K any](b *testing.B, requests []K, hit func(K) bool) {
-	b.Helper()
-	var start atomic.Uint32
-	b.ReportAllocs()
-	b.ResetTimer()
-	b.RunParallel(func(pb *testing.PB) {
-		for i := start.Add(7919); pb.Next(); i++ {
-			if k := requests[i%localRequests]; !hit(k) {
-				b.Errorf("missed %v", k)
-			}
-		}
-	})
-	b.StopTimer()
-}
-
-// newOtter returns otter with its defaults, a TTL and its counters.
-func newOtter[K comparable](b *testing.B) *otter.Cache[K, *row] {
-	b.Helper()
-	cache := otter.Must(&otter.Options[K, *row]{
-		MaximumSize:      localKeys,
-		ExpiryCalculator: otter.ExpiryWriting[K, *row](localTTL),
-		StatsRecorder:    stats.NewCounter(),
-	})
-	b.Cleanup(func() { cache.StopAllGoroutines() })
-	return cache
-}
-
-func otterHits[K comparable](b *testing.B, key func(int) K) {
-	b.Helper()
-	cache := newOtter[K](b)
-	for i := range localKeys {
-		cache.Set(key(i), &row{i})
-	}
-	timeHits(b, zipfRequests(key), func(k K) bool {
-		_, ok := cache.GetIfPresent(k)
-		return ok
-	})
-}
-
-// BenchmarkTierHit times the local tier alone.
-func BenchmarkTierHit(b *testing.B) {
-	b.Run("string", func(b *testing.B) { tierHits(b, stringKey) })
-	b.Run("integer", func(b *testing.B) { tierHits(b, integerKey) })
-	b.Run("struct", func(b *testing.B) { tierHits(b, structKey) })
-}
-
-func tierHits[K comparable](b *testing.B, key func(int) K) {
-	b.Helper()
-	tier := local.New[K, *row](local.Config{MaxEntries: localKeys})
-	defer tier.Close()
-	expires := clock.Now().Add(localTTL)
-	for i := range localKeys {
-		tier.Put(key(i), &row{i}, 0, expires, expires, tier.Generation())
-	}
-	timeHits(b, zipfRequests(key), func(k K) bool { return tier.Hit(k) != nil })
-}
-
-// BenchmarkEvictingPut puts a new key into a full cache each time.
-func BenchmarkEvictingPut(b *testing.B) {
-	value := &row{}
-	b.Run("tier", func(b *testing.B) {
-		tier := local.New[uint64, *row](local.Config{MaxEntries: localKeys})
-		defer tier.Close()
-		timePuts(b, func(k uint64) {
-			expires := clock.Now().Add(localTTL)
-			tier.Put(k, value, 0, expires, expires, tier.Generation())
+// BenchmarkLocal is the table in docs/performance.md. Its names are row/key/goroutines, and
+// -benchtime counts rounds:
+//
+//	go test -run '^$' -bench 'Local/^(set|load)$/string' -benchtime 7x -contenders 'larder|otter'
+func BenchmarkLocal(b *testing.B) {
+	texts, integers, structs := rowsFor(stringKey), rowsFor(integerKey), rowsFor(structKey)
+	for i, r := range texts {
+		b.Run(r.name, func(b *testing.B) {
+			b.Run("string", r.run)
+			b.Run("integer", integers[i].run)
+			b.Run("struct", structs[i].run)
 		})
-	})
-	b.Run("otter", func(b *testing.B) {
-		cache := newOtter[uint64](b)
-		timePuts(b, func(k uint64) { cache.Set(k, value) })
-	})
+	}
+	b.Run("copy", deepCopy)
 }
 
-func timePuts(b *testing.B, put func(uint64)) {
-	b.Helper()
-	for k := range uint64(localKeys) {
-		put(k)
+type tableRow struct {
+	name string
+	run  func(*testing.B)
+}
+
+func rowsFor[K comparable](key keyFunc[K]) []tableRow {
+	return []tableRow{
+		{"hit", func(b *testing.B) { key.hits(b, small, setup{}) }},
+		{"store", func(b *testing.B) { key.hits(b, small, setup{store: newStore(b), loading: true}) }},
+		{"busy", func(b *testing.B) { key.hits(b, small, setup{ctx: busyRequest(b)}) }},
+		{"million", func(b *testing.B) { key.hits(b, large, setup{}) }},
+		{"mixed", key.mixed},
+		{"set", key.evictingSets},
+		{"load", key.getOrLoad},
+		{"overhead", key.overhead},
 	}
-	var start atomic.Uint64
-	b.ReportAllocs()
-	b.ResetTimer()
-	b.RunParallel(func(pb *testing.PB) {
-		for k := start.Add(1 << 40); pb.Next(); k++ {
-			put(k)
-		}
+}
+
+// hits leaves room to spare, since a cache that bounds each shard would otherwise lose some keys.
+func (key keyFunc[K]) hits(b *testing.B, n int, s setup) {
+	s.capacity = 2 * n
+	keys, requests := key.first(n), key.zipf(n, max(2*n, 1<<16))
+	var entrants []entrant
+	for _, c := range contenders[K](s) {
+		cache := c.open(b, s)
+		cache.fill(keys)
+		entrants = append(entrants, entrant{c.name, repeat(requests, cache.get)})
+	}
+	race(b, allHit, entrants)
+}
+
+func (key keyFunc[K]) mixed(b *testing.B) {
+	s := setup{capacity: 2 * small}
+	keys, requests := key.first(small), key.zipf(small, 1<<16)
+	var entrants []entrant
+	for _, c := range contenders[K](s) {
+		cache := c.open(b, s)
+		cache.fill(keys)
+		entrants = append(entrants, entrant{c.name, job{len(requests), func(from, to int) (failed int) {
+			for i, k := range requests[from:to] {
+				if i%4 == 3 {
+					cache.set(k)
+				} else if !cache.get(k) {
+					failed++
+				}
+			}
+			return failed
+		}}})
+	}
+	race(b, allHit, entrants)
+}
+
+// evictingSets goes round so many keys that at most 2% of the writes find theirs present.
+func (key keyFunc[K]) evictingSets(b *testing.B) {
+	s := setup{capacity: small, evicting: true}
+	keys := key.first(1 << 19)
+	var entrants []entrant
+	for _, c := range contenders[K](s) {
+		cache := c.open(b, s)
+		cache.fill(keys[:2*small])
+		entrants = append(entrants, entrant{c.name, repeat(keys, cache.set)})
+	}
+	race(b, "dropped", entrants)
+}
+
+func (key keyFunc[K]) getOrLoad(b *testing.B) {
+	s := setup{capacity: small, evicting: true, loading: true}
+	requests := key.zipf(10*small, 1<<20)
+	var entrants []entrant
+	for _, c := range contenders[K](s) {
+		cache := c.open(b, s)
+		cache.fill(requests[len(requests)-10*small:])
+		entrants = append(entrants, entrant{c.name, repeat(requests, cache.get)})
+	}
+	race(b, allHit, entrants)
+}
+
+// overhead is the live heap of a full cache for each entry, with the key's and the value's own
+// words but not what they point to.
+func (key keyFunc[K]) overhead(b *testing.B) {
+	for _, size := range []struct {
+		name string
+		n    int
+	}{{"10k", small}, {"100k", 10 * small}, {"1M", large}} {
+		b.Run(size.name, func(b *testing.B) {
+			s, keys := setup{capacity: size.n}, key.first(size.n)
+			for _, c := range contenders[K](s) {
+				before := liveHeap()
+				cache := c.open(b, s)
+				cache.fill(keys)
+				b.ReportMetric((liveHeap()-before)/float64(cache.len()), c.name+"-B")
+			}
+			runtime.KeepAlive(keys)
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// liveHeap collects twice, because pools and finalizers keep memory through one cycle.
+func liveHeap() float64 {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+func newStore(b *testing.B) *redisstore.Store {
+	b.Helper()
+	rdb := redis.NewClient(&redis.Options{Addr: testserver.Redis(b).Addr})
+	b.Cleanup(func() { _ = rdb.Close() })
+	store, err := redisstore.New(rdb, redisstore.Options{})
+	check(b, err)
+	b.Cleanup(func() { _ = store.Close() })
+	return store
+}
+
+// busyRequest returns a context like a request's. Until the benchmark ends, a load is running
+// in another cache, so that each read must find out whether a loader is making it.
+func busyRequest(b *testing.B) context.Context {
+	b.Helper()
+	started := make(chan struct{})
+	other, err := larder.New(larder.Options[int, int]{
+		TTL:         localTTL,
+		LoadTimeout: localTTL,
+		Load: func(ctx context.Context, _ int) (int, error) {
+			close(started)
+			<-ctx.Done()
+			return 0, ctx.Err()
+		},
 	})
+	check(b, err)
+	b.Cleanup(func() { _ = other.Close() })
+	go func() { _, _ = other.Get(context.Background(), 0) }() // Close ends it.
+	<-started
+
+	type requestKey int
+	ctx, cancel := context.WithTimeout(context.Background(), localTTL)
+	b.Cleanup(cancel)
+	return context.WithValue(context.WithValue(context.WithValue(context.WithValue(ctx,
+		requestKey(0), "server"), requestKey(1), "span"), requestKey(2), "user"), requestKey(3), "logger")
+}
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
 }
