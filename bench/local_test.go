@@ -119,12 +119,18 @@ func (key keyFunc[K]) overhead(b *testing.B) {
 		n    int
 	}{{"10k", small}, {"100k", 10 * small}, {"1M", large}} {
 		b.Run(size.name, func(b *testing.B) {
-			s, keys := setup{capacity: size.n}, key.first(size.n)
-			for _, c := range contenders[K](s) {
-				before := liveHeap()
-				cache := c.open(b, s)
-				cache.fill(keys)
-				b.ReportMetric((liveHeap()-before)/float64(cache.len()), c.name+"-B")
+			s, keys, measured := setup{capacity: size.n}, key.first(size.n), false
+			for b.Loop() {
+				if measured {
+					continue // Once is exact, and the caches stay open until the end.
+				}
+				for _, c := range contenders[K](s) {
+					before := liveHeap()
+					cache := c.open(b, s)
+					cache.fill(keys)
+					b.ReportMetric((liveHeap()-before)/float64(cache.len()), c.name+"-B")
+				}
+				measured = true
 			}
 			runtime.KeepAlive(keys)
 			b.ReportMetric(0, "ns/op")

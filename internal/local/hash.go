@@ -1,6 +1,7 @@
 package local
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
@@ -18,19 +19,24 @@ const (
 
 // hasher is seeded at random, because keys come from requests.
 type hasher[K comparable] struct {
-	seed    maphash.Seed
-	secrets [2]uint64
-	integer bool
+	secrets
+
+	integer, string bool
 	// pieces is set for a struct of strings and integers, which maphash would walk by reflection.
 	pieces []piece
+}
+
+type secrets struct {
+	seed maphash.Seed
+	a, b uint64
 }
 
 func newHasher[K comparable]() hasher[K] {
 	zero := reflect.Zero(reflect.TypeFor[K]())
 	return hasher[K]{
-		seed:    maphash.MakeSeed(),
-		secrets: [2]uint64{rand.Uint64(), rand.Uint64()}, //nolint:gosec // The runtime's ChaCha8, as for maphash.
+		secrets: secrets{maphash.MakeSeed(), rand.Uint64(), rand.Uint64()}, //nolint:gosec // The runtime's ChaCha8, as for maphash.
 		integer: zero.CanInt() || zero.CanUint(),
+		string:  zero.Kind() == reflect.String,
 		pieces:  piecesOf(zero.Type()),
 	}
 }
@@ -38,21 +44,62 @@ func newHasher[K comparable]() hasher[K] {
 // isWord reports whether K is a 64-bit integer, which word hashes in a third of maphash's time.
 func (h *hasher[K]) isWord(k K) bool { return unsafe.Sizeof(k) == 8 && h.integer }
 
+// isString tests the size first, as isWord does, so that the compiler drops the case for most types.
+func (h *hasher[K]) isString(k K) bool { return unsafe.Sizeof(k) == unsafe.Sizeof("") && h.string }
+
+func asString[K any](k *K) string { return *(*string)(unsafe.Pointer(k)) } //nolint:gosec // isString has checked the type.
+
 func (h *hasher[K]) word(k K) uint32 {
 	x := *(*uint64)(unsafe.Pointer(&k)) //nolint:gosec // isWord has checked the type.
-	hi, lo := bits.Mul64(x^h.secrets[0], x^h.secrets[1])
-	hi, lo = bits.Mul64(hi^lo, golden)
-	return uint32(hi ^ lo)
+	return uint32(mix(mix(x^h.a, x^h.b), golden))
 }
 
 func (h *hasher[K]) hash(k K) uint32 {
-	if h.isWord(k) {
+	switch {
+	case h.isWord(k):
 		return h.word(k)
+	case h.isString(k):
+		return uint32(h.text(asString(&k), 0))
+	case h.pieces == nil:
+		return uint32(maphash.Comparable(h.seed, k))
 	}
-	if h.pieces != nil {
-		return hashPieces(h.pieces, unsafe.Pointer(&k), h.seed, &h.secrets)
+	var sum uint64
+	for _, p := range h.pieces {
+		var x uint64
+		switch field := unsafe.Add(unsafe.Pointer(&k), p.offset); p.size { //nolint:gosec // The offsets are K's own.
+		case 0:
+			sum = h.text(*(*string)(field), sum)
+			continue
+		case 4:
+			x = uint64(*(*uint32)(field))
+		default:
+			x = *(*uint64)(field)
+		}
+		sum = mix(mix(x^h.a, x^h.b^sum), golden)
 	}
-	return uint32(maphash.Comparable(h.seed, k))
+	return uint32(sum)
+}
+
+// text adds a string to a sum. One of up to 16 bytes is read as two words, which may overlap:
+// the calls on the way to maphash's assembly cost more than that.
+func (h *secrets) text(s string, sum uint64) uint64 {
+	var x, y uint64
+	switch n := len(s); {
+	case n > 16:
+		x = maphash.String(h.seed, s)
+	case n >= 8:
+		x, y = binary.LittleEndian.Uint64([]byte(s[:8])), binary.LittleEndian.Uint64([]byte(s[n-8:n]))
+	case n >= 4:
+		x, y = uint64(binary.LittleEndian.Uint32([]byte(s[:4]))), uint64(binary.LittleEndian.Uint32([]byte(s[n-4:n])))
+	case n > 0:
+		x = uint64(s[0]) | uint64(s[n/2])<<8 | uint64(s[n-1])<<16
+	}
+	return mix(mix(x^h.a, y^h.b^sum), golden^uint64(len(s))<<1)
+}
+
+func mix(x, y uint64) uint64 {
+	hi, lo := bits.Mul64(x, y)
+	return hi ^ lo
 }
 
 // piece is a field of a key: a string, or an integer of the given size.
@@ -74,25 +121,6 @@ func piecesOf(t reflect.Type) (pieces []piece) {
 		}
 	}
 	return pieces
-}
-
-func hashPieces(pieces []piece, key unsafe.Pointer, seed maphash.Seed, secrets *[2]uint64) uint32 {
-	h := secrets[1]
-	for _, p := range pieces {
-		var x uint64
-		switch field := unsafe.Add(key, p.offset); p.size {
-		case 0:
-			x = maphash.String(seed, *(*string)(field))
-		case 4:
-			x = uint64(*(*uint32)(field))
-		default:
-			x = *(*uint64)(field)
-		}
-		hi, lo := bits.Mul64(x^secrets[0], x^h)
-		h = hi ^ lo
-	}
-	hi, lo := bits.Mul64(h, golden)
-	return uint32(hi ^ lo)
 }
 
 const golden = 0x9e3779b97f4a7c15

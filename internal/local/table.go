@@ -68,7 +68,7 @@ func (t *table[K, T]) find(k K, hash uint32) *Entry[K, T] {
 		b := &buckets[i&mask]
 		meta := b.meta.Load()
 		for m := matches(meta, tag); m != 0; m &= m - 1 {
-			if e := b.slots[firstSlot(m)].Load(); e != nil && e.Key == k {
+			if e := b.slots[firstSlot(m)].Load(); e != nil && e.hash == hash && e.Key == k {
 				return e
 			}
 		}
@@ -88,7 +88,7 @@ func (t *table[K, T]) insert(e *Entry[K, T]) {
 			slot := firstSlot(free)
 			b.slots[slot].Store(e)
 			b.meta.Store(meta | tagOf(e.hash)<<(8*slot))
-			t.deadlines.lower(int(i&mask), e.expires)
+			t.deadlines.lower(int(i&mask), e.Expires())
 			return
 		}
 		if meta>>passedShift != maxPassed {
@@ -112,7 +112,7 @@ func (t *table[K, T]) replace(old, e *Entry[K, T]) {
 			if e == nil {
 				b.meta.Store(meta &^ (0xff << (8 * slot)))
 			} else {
-				t.deadlines.lower(int(i&mask), e.expires)
+				t.deadlines.lower(int(i&mask), e.Expires())
 			}
 			return
 		}
@@ -135,10 +135,10 @@ func (t *table[K, T]) expireGroup(now clock.Time, remove func(*Entry[K, T])) {
 	group, earliest := t.deadlines.earliestGroup(), clock.Never
 	from := group * bucketsPerGroup
 	eachIn(t.buckets[from:min(from+bucketsPerGroup, len(t.buckets))], func(e *Entry[K, T]) {
-		if e.expires <= now {
+		if e.Expires() <= now {
 			remove(e)
 		} else {
-			earliest = min(earliest, e.expires)
+			earliest = min(earliest, e.Expires())
 		}
 	})
 	t.deadlines.set(group, earliest)

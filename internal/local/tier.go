@@ -6,7 +6,6 @@
 package local
 
 import (
-	"hash/maphash"
 	"sync"
 	"sync/atomic"
 
@@ -21,7 +20,7 @@ type Tier[K comparable, T any] struct {
 	hasher   hasher[K]
 	clock    clock.Cached // also counts the hits
 	scale    scale
-	overhead int64
+	overhead int64 // of a longEntry
 	alarm    alarm
 
 	mu      sync.Mutex // guards retired, and writing layout and gen; taken before any shard's
@@ -37,7 +36,7 @@ type Stats struct {
 
 // New returns an empty Tier. The bounds must not be negative.
 func New[K comparable, T any](c Config) *Tier[K, T] {
-	t := &Tier[K, T]{hasher: newHasher[K](), scale: newScale(c), overhead: entryOverhead[K, T]()}
+	t := &Tier[K, T]{hasher: newHasher[K](), scale: newScale(c), overhead: longOverhead[K, T]()}
 	t.layout.Store(newLayout[K, T](t.scale, 0))
 	t.horizon.Store(int64(clock.Never))
 	t.gen.Store(1)
@@ -57,10 +56,10 @@ func (t *Tier[K, T]) Hit(k K) *Entry[K, T] {
 	switch {
 	case t.hasher.isWord(k):
 		hash = t.hasher.word(k)
-	case t.hasher.pieces != nil:
-		hash = t.hasher.hash(k)
+	case t.hasher.isString(k):
+		hash = uint32(t.hasher.text(asString(&k), 0))
 	default:
-		hash = uint32(maphash.Comparable(t.hasher.seed, k))
+		hash = t.hasher.hash(k)
 	}
 	// The horizon is read first. A later one may be owed to a heartbeat that followed this entry's removal.
 	horizon := clock.Time(t.horizon.Load())
@@ -71,7 +70,7 @@ func (t *Tier[K, T]) Hit(k K) *Entry[K, T] {
 			return nil
 		}
 	}
-	if e.gen.Load() != t.gen.Load() || !t.clock.Before(min(e.until, horizon)) {
+	if e.state.Load()>>genShift != t.gen.Load() || !t.clock.Before(min(e.until, horizon)) {
 		return nil
 	}
 	e.noteHit()
@@ -101,16 +100,12 @@ func (t *Tier[K, T]) Touch(e *Entry[K, T]) {
 // Size is the heap bytes held behind k and item. Hit returns the entry before until, while gen
 // is the tier's generation. The entry is reclaimed within a second after expires.
 func (t *Tier[K, T]) Put(k K, item T, size int64, until, expires clock.Time, gen uint32) {
-	e := &Entry[K, T]{
-		Key: k, Item: item, until: until, expires: expires,
-		hash:       t.hasher.hash(k),
-		packedSize: packSize(min(max(size, 0), maxSize) + t.overhead),
-	}
+	e := newEntry[K, T](size, t.overhead, until, expires, gen)
+	e.Key, e.Item, e.hash = k, item, t.hasher.hash(k)
 	if e.size() > t.scale.limit.bytes {
 		t.Delete(k)
 		return
 	}
-	e.gen.Store(gen)
 
 	l, i := t.lockFor(e.hash)
 	if s := &l.shards[i]; !l.closed {
@@ -165,7 +160,7 @@ func (t *Tier[K, T]) Doubt() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	next := t.gen.Load() + 1
-	if next == 0 {
+	if next > maxGen {
 		t.clear(false) // Or an old stamp would come round again.
 		next = 1
 	}

@@ -37,7 +37,7 @@ func checkStructure(t *testing.T, tier *Tier[int, int]) {
 	var queued usage
 	var weight, inTables int64
 	l.each(func(e *Entry[int, int], s *shard[int, int]) {
-		if tier.Find(e.Key) != e || e.next.prev != e || s.table.Load().deadlines.earliest() > e.expires {
+		if tier.Find(e.Key) != e || e.next.prev != e || s.table.Load().deadlines.earliest() > e.Expires() {
 			t.Fatalf("key %d is queued, but its slot, links or deadline are wrong", e.Key)
 		}
 		queued.entries++
@@ -172,7 +172,7 @@ func TestDoubtAndConfirm(t *testing.T) {
 func TestOldStampDoesNotComeRoundAgain(t *testing.T) {
 	tier := newTier(t, Config{})
 	keep(tier, 1, 1, 0)
-	tier.gen.Store(math.MaxUint32)
+	tier.gen.Store(maxGen)
 	tier.Doubt()
 	if tier.Generation() == 0 || tier.Hit(1) != nil {
 		t.Fatalf("generation %d, hit %v", tier.Generation(), tier.Hit(1))
