@@ -8,12 +8,14 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/larder/larder/internal/crew"
 	"github.com/larder/larder/internal/flight"
 	"github.com/larder/larder/internal/keys"
 	"github.com/larder/larder/internal/local"
 	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/throttle"
 	"github.com/larder/larder/internal/value"
+	"github.com/larder/larder/internal/watchdog"
 )
 
 // Cache answers reads from process memory, then Redis, then the source. It is safe for concurrent use.
@@ -21,14 +23,16 @@ type Cache[K comparable, V any] struct {
 	copies *local.Tier[K, item[V]]
 	clone  func(V) (V, error) // nil if values are shared, or need no deep copy
 
-	opts    Options[K, V]
-	keys    *keys.Codec[K]
-	codec   Codec[V] // nil unless values go to Redis
-	sizeKey func(K) int64
-	sizeOf  func(V) int64
-	flights *flight.Table[K, task[V]]
-	shelf   store.Shelf // nil without a Store
-	log     *throttle.Logger
+	opts     Options[K, V]
+	keys     *keys.Codec[K]
+	codec    Codec[V] // nil unless values go to Redis
+	sizeKey  func(K) int64
+	sizeOf   func(V) int64
+	flights  *flight.Table[K, task[V]]
+	crew     *crew.Crew[[]*flightOf[K, V]] // runs fetch
+	watchdog *watchdog.Watchdog            // times loads out
+	shelf    store.Shelf                   // nil without a Store
+	log      *throttle.Logger
 
 	heard  atomic.Int64 // a clock.Time: when the latest heartbeat to return was sent
 	maxLag atomic.Int64 // a time.Duration
@@ -66,7 +70,8 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	if err := c.analyzeValues(); err != nil {
 		return nil, err
 	}
-	c.copies = local.New[K, item[V]](local.Config{MaxEntries: opts.MaxEntries, MaxBytes: opts.MaxBytes})
+	c.copies = local.New[K, item[V]](local.Config{MaxEntries: opts.MaxEntries, MaxBytes: opts.MaxBytes, Policy: local.Policy(opts.Policy)})
+	c.crew, c.watchdog = crew.New(c.fetch), watchdog.New(opts.LoadTimeout)
 	c.life, c.end = context.WithCancelCause(context.Background())
 
 	if opts.Store != nil {
@@ -134,7 +139,9 @@ func (c *Cache[K, V]) Close() error {
 	c.closeOnce.Do(func() {
 		c.end(ErrClosed)
 		c.copies.Close()
+		c.watchdog.Close()
 		c.flights.Close()
+		c.crew.Close()
 		if c.shelf != nil {
 			c.shelf.Detach()
 		}

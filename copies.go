@@ -3,7 +3,6 @@ package larder
 import (
 	"math/rand/v2"
 	"time"
-	"unsafe"
 
 	"github.com/larder/larder/internal/clock"
 )
@@ -11,15 +10,10 @@ import (
 // item is a copy in process memory.
 type item[V any] struct {
 	value V
-	meta  *meta // nil for a value in a cache with no Store
-}
-
-// meta is what a hit on the fast path does not need.
-type meta struct {
-	absent bool
-	// fetched is when the copy's fetch began. It is trusted for lag after that, or after the last heartbeat.
-	fetched clock.Time
-	lag     time.Duration
+	// fetched is when the copy's fetch began. It is trusted for a share of MaxLag after that, or after the last heartbeat.
+	fetched  clock.Time
+	lagShare float32
+	absent   bool
 }
 
 // result is what a flight gives its callers, who each copy the value.
@@ -35,9 +29,11 @@ type result[V any] struct {
 
 func (r *result[V]) absent() bool { return r.err == ErrNotFound } //nolint:errorlint // Absences are never wrapped.
 
-// shortestLag is the low end of the jitter on MaxLag. Without jitter,
+// minLagShare is the low end of the jitter on MaxLag. Without jitter,
 // every copy in the fleet would lapse in the same instant when Redis goes away.
-func shortestLag(maxLag time.Duration) time.Duration { return maxLag / 5 * 3 }
+const minLagShare = 0.6
+
+func share(d time.Duration, f float32) time.Duration { return time.Duration(float64(d) * float64(f)) }
 
 // jitter shortens a lifetime by up to a fifth.
 func jitter(d time.Duration) time.Duration { return d - rand.N(d/5+1) }
@@ -51,12 +47,13 @@ func (c *Cache[K, V]) findCopy(key K, since clock.Time) (result[V], bool) {
 	if e == nil {
 		return result[V]{}, false
 	}
-	now, m := clock.Now(), e.Item.meta
-	if now >= e.Expires() || c.shelf != nil && (m.fetched <= since || now >= max(m.fetched, heard).Add(m.lag)) {
+	now, it := clock.Now(), &e.Item
+	lag := share(time.Duration(c.maxLag.Load()), it.lagShare)
+	if now >= e.Expires() || c.shelf != nil && (it.fetched <= since || now >= max(it.fetched, heard).Add(lag)) {
 		return result[V]{}, false
 	}
 	c.copies.Touch(e)
-	if m != nil && m.absent {
+	if it.absent {
 		return result[V]{err: ErrNotFound}, true
 	}
 	return result[V]{value: e.Item.value}, true
@@ -80,14 +77,12 @@ func (c *Cache[K, V]) keep(key K, r *result[V], fetched clock.Time) {
 		c.copies.Delete(key)
 		return
 	}
-	it, size, expires := item[V]{value: r.value}, r.size, r.expires
+	it, size, expires := item[V]{value: r.value, fetched: fetched, absent: r.absent()}, r.size, r.expires
 	if c.sizeKey != nil {
 		size += c.sizeKey(key)
 	}
-	if c.shelf != nil || r.absent() {
-		maxLag := time.Duration(c.maxLag.Load())
-		it.meta = &meta{absent: r.absent(), fetched: fetched, lag: maxLag - rand.N(maxLag-shortestLag(maxLag)+1)}
-		size += int64(unsafe.Sizeof(meta{}))
+	if c.shelf != nil {
+		it.lagShare = minLagShare + (1-minLagShare)*rand.Float32()
 	}
 	if r.recheck {
 		expires = min(expires, clock.Now().Add(jitter(c.opts.LocalTTL)))
@@ -145,5 +140,5 @@ func (l listener[K, V]) Wake(text string) {
 func (l listener[K, V]) Heard(sent clock.Time, maxLag time.Duration) {
 	l.c.maxLag.Store(int64(maxLag))
 	l.c.heard.Store(int64(sent))
-	l.c.copies.SetHorizon(sent.Add(shortestLag(maxLag)))
+	l.c.copies.SetHorizon(sent.Add(share(maxLag, minLagShare)))
 }

@@ -39,7 +39,7 @@ type errand struct {
 }
 
 // newFlight prepares a flight for the table. It returns neither flight nor error if one would have nowhere to look.
-func (c *Cache[K, V]) newFlight(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error)) (*flightOf[K, V], error) {
+func (c *Cache[K, V]) newFlight(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error), now clock.Time) (*flightOf[K, V], error) {
 	if c.closed() {
 		return nil, ErrClosed
 	}
@@ -59,7 +59,7 @@ func (c *Cache[K, V]) newFlight(ctx context.Context, key K, kind flight.Kind, lo
 	}
 
 	f := &flightOf[K, V]{Key: key, Kind: kind}
-	f.Task.load, f.Task.errand, f.Task.created = load, e, clock.Now()
+	f.Task.load, f.Task.errand, f.Task.created = load, e, now
 	if kind == flight.Load && c.opts.LoadContext != nil {
 		f.Task.values = c.opts.LoadContext(ctx)
 	}
@@ -76,7 +76,7 @@ func (c *Cache[K, V]) finish(f *flightOf[K, V], r result[V], keep bool) {
 		}
 	})
 	if turn != nil {
-		go c.fetch([]*flightOf[K, V]{turn})
+		c.crew.Go([]*flightOf[K, V]{turn})
 	}
 }
 

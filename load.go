@@ -5,11 +5,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/store"
+	"github.com/larder/larder/internal/watchdog"
 )
 
 // loaded is what the source said of one key, made ready to store.
@@ -18,65 +20,87 @@ type loaded[V any] struct {
 	data []byte // the encoded value, if it is going to Redis
 }
 
-// load runs the loader for flights, sets their results, and passes them to then.
-//
-// That happens once: when the loader returns, panics or exits, or when its time is up. A loader that
-// ignores its context runs on, and keeps its slot, since the source is still busy with it.
-func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot, then func([]*flightOf[K, V])) {
+// loadCall is one call of the loader. It ends once: when the loader returns, panics or exits, or when its time is up.
+// A loader that ignores its context runs on, and keeps its slot, since the source is still busy with it.
+type loadCall[K comparable, V any] struct {
+	loadScope
+	cache        *Cache[K, V]
+	flights      []*flightOf[K, V]
+	watch        watchdog.Watch
+	stopRenewing func()
+}
+
+// load asks the source for the flights' keys, and then fills and finishes them.
+func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 	began := clock.Now()
+	call := &loadCall[K, V]{cache: c, flights: flights}
+	call.life, call.deadline = c.life, began.Add(c.opts.LoadTimeout)
+	call.began, call.slot, call.work = began, slot, call
+	if values := flights[0].Task.values; values != nil {
+		call.values = context.WithoutCancel(values)
+	}
 	for _, f := range flights {
 		f.Begin(began)
 	}
-	c.counters.loads.Add(uint64(len(flights)))
-	stopRenewing := func() {}
 	if leased := ticketsOf(flights, holdsLease); len(leased) > 0 {
-		stopRenewing = c.shelf.Renew(leased)
+		call.stopRenewing = c.shelf.Renew(leased)
 	}
-	end := func(results []loaded[V], err error) {
-		stopRenewing()
-		for i, f := range flights {
-			var l loaded[V]
-			if l.err = err; err == nil {
-				l = results[i]
-			}
-			c.record(f, l, began)
-		}
-		then(flights)
-	}
-
-	ctx, cancel := context.WithTimeout(c.life, c.opts.LoadTimeout)
-	keepGoing := context.AfterFunc(ctx, func() { end(nil, c.whyCutShort()) })
-	scope := newLoadScope(ctx, c, flights, slot, began)
-
-	var results []loaded[V]
-	err := errGoexit
-	defer func() {
-		scope.leave()
-		inTime := keepGoing()
-		if ctx.Err() != nil {
-			err = c.whyCutShort()
-		}
-		cancel()
+	if !c.watchdog.Start(&call.watch, call, began) {
 		slot.Release()
-		if inTime {
-			end(results, err)
+		call.CutShort()
+		return
+	}
+
+	c.counters.loads.Add(uint64(len(flights)))
+	runningLoads.Add(1)
+	var one [1]loaded[V]
+	results, err := one[:0], errGoexit
+	defer func() {
+		runningLoads.Add(-1)
+		call.end()
+		slot.Release()
+		if c.watchdog.Stop(&call.watch) {
+			call.conclude(results, err)
 		}
 	}()
 	defer c.catchPanic(&err)
-	results, err = c.callLoader(scope, flights), nil
+	results, err = c.callLoader(&call.loadScope, flights, results), nil
 }
 
-func (c *Cache[K, V]) whyCutShort() error {
-	if c.closed() {
-		return ErrClosed
+// CutShort ends a call whose time is up, or whose cache has closed.
+func (call *loadCall[K, V]) CutShort() {
+	call.conclude(nil, fmt.Errorf("it outlasted LoadTimeout (%v): %w", call.cache.opts.LoadTimeout, context.DeadlineExceeded))
+}
+
+// conclude gives each flight its result, or all of them err.
+func (call *loadCall[K, V]) conclude(results []loaded[V], err error) {
+	if call.stopRenewing != nil {
+		call.stopRenewing()
 	}
-	return fmt.Errorf("it outlasted LoadTimeout (%v): %w", c.opts.LoadTimeout, context.DeadlineExceeded)
+	for i, f := range call.flights {
+		if err != nil {
+			call.cache.record(f, &loaded[V]{result: result[V]{err: err}}, call.began)
+		} else {
+			call.cache.record(f, &results[i], call.began)
+		}
+	}
+	call.cache.fill(call.flights)
 }
 
-// callLoader only reads the flights, since their time may run out while it works.
-func (c *Cache[K, V]) callLoader(ctx context.Context, flights []*flightOf[K, V]) []loaded[V] {
-	results := make([]loaded[V], len(flights))
-	for i, f := range flights {
+func (call *loadCall[K, V]) loads(cache, key any) bool {
+	return cache == any(call.cache) && slices.ContainsFunc(call.flights, func(f *flightOf[K, V]) bool { return f.Key == key.(K) })
+}
+
+func (call *loadCall[K, V]) appendDependents(loads []*loadScope) []*loadScope {
+	for _, f := range call.flights {
+		loads = f.Task.dependents.appendTo(loads)
+	}
+	return loads
+}
+
+// callLoader appends a result for each flight. It only reads them, since their time may run out while it works.
+func (c *Cache[K, V]) callLoader(ctx context.Context, flights []*flightOf[K, V], results []loaded[V]) []loaded[V] {
+	for _, f := range flights {
 		var v V
 		var err error
 		if f.Task.load != nil {
@@ -84,39 +108,44 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, flights []*flightOf[K, V])
 		} else {
 			v, err = c.opts.Load(ctx, f.Key)
 		}
+		var l loaded[V]
 		switch {
 		case err == nil:
-			results[i] = c.prepare(v)
+			c.prepare(&l, v)
 		case errors.Is(err, ErrNotFound), errors.Is(err, sql.ErrNoRows):
-			results[i].err = ErrNotFound
+			l.err = ErrNotFound
 			if c.opts.NotFoundTTL > 0 {
-				results[i].expires = clock.Now().Add(jitter(c.opts.NotFoundTTL))
+				l.expires = clock.Now().Add(jitter(c.opts.NotFoundTTL))
 			}
+		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
+			l.err = fmt.Errorf("it outlasted LoadTimeout (%v): %w", c.opts.LoadTimeout, err)
 		default:
-			results[i].err = err
+			l.err = err
 		}
+		results = append(results, l)
 	}
 	return results
 }
 
 // prepare makes a value ready to store. It is copied, since whoever supplied it may still change it.
 // It is encoded even if Redis is away, so that a value that cannot be fails in the same way at all times.
-func (c *Cache[K, V]) prepare(v V) (l loaded[V]) {
-	if v, l.err = c.own(v); l.err != nil {
-		return l
+func (c *Cache[K, V]) prepare(l *loaded[V], v V) {
+	if c.clone != nil {
+		if v, l.err = c.clone(v); l.err != nil {
+			return
+		}
 	}
 	l.size = c.weigh(v)
 	if c.codec != nil {
 		if l.data, l.err = c.codec.Append(make([]byte, 0, min(l.size, 1<<20)+256), v); l.err != nil {
-			return l
+			return
 		}
 	}
 	l.value, l.expires = v, clock.Now().Add(jitter(c.opts.TTL))
-	return l
 }
 
 // record sets a flight's result, and what its lease is to end with.
-func (c *Cache[K, V]) record(f *flightOf[K, V], l loaded[V], began clock.Time) {
+func (c *Cache[K, V]) record(f *flightOf[K, V], l *loaded[V], began clock.Time) {
 	var outcome store.Outcome
 	switch {
 	case l.expires != 0:

@@ -26,43 +26,25 @@ type scopeKey struct{}
 
 // loadScope is the context of one call of a loader.
 type loadScope struct {
-	context.Context
-	values context.Context // nil unless the user opted in
-	began  clock.Time
-	slot   *budget.Slot
-	// loads reports whether the key of the cache is one that this call is loading.
-	loads      func(cache, key any) bool
-	dependents []*dependents
+	loadContext
+	began clock.Time
+	slot  *budget.Slot
+	work  interface {
+		// loads reports whether the key of the cache is one that this call is loading.
+		loads(cache, key any) bool
+		// appendDependents appends the loads that wait for this one.
+		appendDependents([]*loadScope) []*loadScope
+	}
 
-	mu     sync.Mutex // guards synced
+	syncMu sync.Mutex // guards synced
 	synced map[store.Link]*linkSync
 }
-
-func newLoadScope[K comparable, V any](ctx context.Context, c *Cache[K, V], flights []*flightOf[K, V], slot *budget.Slot, began clock.Time) *loadScope {
-	runningLoads.Add(1)
-	s := &loadScope{Context: ctx, began: began, slot: slot}
-	if values := flights[0].Task.values; values != nil {
-		s.values = context.WithoutCancel(values)
-	}
-	s.loads = func(cache, key any) bool {
-		return cache == any(c) && slices.ContainsFunc(flights, func(f *flightOf[K, V]) bool { return f.Key == key.(K) })
-	}
-	for _, f := range flights {
-		s.dependents = append(s.dependents, &f.Task.dependents)
-	}
-	return s
-}
-
-func (s *loadScope) leave() { runningLoads.Add(-1) }
 
 func (s *loadScope) Value(key any) any {
 	if key == (scopeKey{}) {
 		return s
 	}
-	if v := s.Context.Value(key); v != nil || s.values == nil {
-		return v
-	}
-	return s.values.Value(key)
+	return s.loadContext.Value(key)
 }
 
 func underLoader(ctx context.Context) bool {
@@ -71,7 +53,7 @@ func underLoader(ctx context.Context) bool {
 
 // loaderOf returns the running load whose context ctx derives from, or nil.
 func loaderOf(ctx context.Context) *loadScope {
-	if s, _ := ctx.Value(scopeKey{}).(*loadScope); s != nil && s.Err() == nil {
+	if s, _ := ctx.Value(scopeKey{}).(*loadScope); s != nil && !s.over.Load() {
 		return s
 	}
 	return nil
@@ -103,8 +85,8 @@ type linkSync struct {
 
 // sync returns the load's one Sync of the link, which it starts if need be.
 func (s *loadScope) sync(link store.Link) *linkSync {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.syncMu.Lock()
+	defer s.syncMu.Unlock()
 	if started := s.synced[link]; started != nil {
 		return started
 	}
@@ -149,6 +131,12 @@ func (s *loadScope) waitFor(d *dependents) {
 	}
 }
 
+func (d *dependents) appendTo(loads []*loadScope) []*loadScope {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return append(loads, d.loads...)
+}
+
 // lendTo offers request the slots of all loads that wait for the flight, now or later.
 func (d *dependents) lendTo(request *budget.Request) {
 	d.mu.Lock()
@@ -166,7 +154,7 @@ func lend(request *budget.Request, loads ...*loadScope) {
 
 // blocks reports whether the key's load is s, or waits for s.
 func (s *loadScope) blocks(cache, key any) bool {
-	return slices.ContainsFunc(withAncestors([]*loadScope{s}), func(a *loadScope) bool { return a.loads(cache, key) })
+	return slices.ContainsFunc(withAncestors([]*loadScope{s}), func(a *loadScope) bool { return a.work.loads(cache, key) })
 }
 
 // withAncestors returns the running loads among these, and all that wait for them, directly or not.
@@ -175,15 +163,11 @@ func withAncestors(loads []*loadScope) []*loadScope {
 	seen := map[*loadScope]bool{}
 	for queue := slices.Clone(loads); len(queue) > 0; queue = queue[1:] {
 		s := queue[0]
-		if seen[s] || s.Err() != nil {
+		if seen[s] || s.over.Load() {
 			continue
 		}
 		seen[s], found = true, append(found, s)
-		for _, d := range s.dependents {
-			d.mu.Lock()
-			queue = append(queue, d.loads...)
-			d.mu.Unlock()
-		}
+		queue = s.work.appendDependents(queue)
 	}
 	return found
 }

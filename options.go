@@ -10,6 +10,7 @@ import (
 
 	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/keys"
+	"github.com/larder/larder/internal/local"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -77,6 +78,9 @@ type Options[K comparable, V any] struct {
 	MaxBytes   int64
 	MaxEntries int
 
+	// Policy chooses which copy goes when memory is full. Default: TinyLFU.
+	Policy Policy
+
 	// Size returns the bytes that a value holds. Default: an estimate from the value itself.
 	Size func(V) int64
 
@@ -122,6 +126,18 @@ const (
 	LocalOnly
 	// RedisOnly keeps no copies in process memory.
 	RedisOnly
+)
+
+// Policy is a way to choose which copy to evict. "larder sim" compares them on your own traffic.
+type Policy uint8
+
+const (
+	// TinyLFU admits a new copy only if it is read more than the one it would replace. Scans do not disturb it.
+	TinyLFU = Policy(local.TinyLFU)
+	// LRU evicts the copy that was read least recently.
+	LRU = Policy(local.LRU)
+	// LFU evicts the copy that is read least often. Its counts decay, so an old favourite leaves.
+	LFU = Policy(local.LFU)
 )
 
 // Budget is a limit on loads that caches in front of one database can share.
@@ -174,6 +190,7 @@ func (o *Options[K, V]) check() error {
 		refuse(err != nil, "Name %v", err)
 	}
 	refuse(o.Tiers > RedisOnly, "Tiers is not Both, LocalOnly or RedisOnly")
+	refuse(o.Policy > LFU, "Policy is not TinyLFU, LRU or LFU")
 	refuse(o.Tiers == RedisOnly && o.Store == nil, "Tiers is RedisOnly, which needs a Store")
 	refuse(o.LocalTTL > 0 && o.LocalTTL >= o.TTL, "LocalTTL (%v) must be below TTL (%v)", o.LocalTTL, o.TTL)
 	refuse(o.ShareValues && o.Clone != nil, "Clone contradicts ShareValues; set one of them")
@@ -186,6 +203,7 @@ func (o *Options[K, V]) check() error {
 	refuse(!o.usesMemory() && o.MaxBytes != 0, needsMemory, "MaxBytes")
 	refuse(!o.usesMemory() && o.MaxEntries != 0, needsMemory, "MaxEntries")
 	refuse(!o.usesMemory() && o.MaxLocalValueBytes != 0, needsMemory, "MaxLocalValueBytes")
+	refuse(!o.usesMemory() && o.Policy != TinyLFU, needsMemory, "Policy")
 	refuse(!o.usesMemory() && o.Size != nil, needsMemory, "Size")
 	refuse(o.Size != nil && o.MaxEntries != 0 && o.MaxBytes == 0 && o.MaxLocalValueBytes == 0, "Size has no effect with MaxEntries alone")
 	refuse(o.Tiers == LocalOnly && o.Codec != nil, needsRedis, "Codec")

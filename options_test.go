@@ -20,6 +20,7 @@ func TestNewNamesABadOption(t *testing.T) {
 		"Options.Name is required":   func(o *options) { o.Store, o.Name = store, "" },
 		"Options.Name must":          func(o *options) { o.Name = "a:b" },
 		"Options.Store":              func(o *options) { o.Store = store },
+		"Options.Policy":             func(o *options) { o.Policy = 9 },
 		"Options.Tiers is not":       func(o *options) { o.Tiers = 9 },
 		"Options.Tiers is RedisOnly": func(o *options) { o.Tiers = larder.RedisOnly },
 		"Options.LocalTTL needs":     func(o *options) { o.LocalTTL = time.Second },

@@ -82,7 +82,7 @@ func (c *Cache[K, V]) read(ctx context.Context, key K, kind flight.Kind, load fu
 	f := c.flights.Join(key, kind, max(since, c.joinableSince(began)))
 	if f != nil {
 		c.counters.coalesced.Add(1)
-	} else if f, r = c.startFlight(ctx, key, kind, load, since); f == nil {
+	} else if f, r = c.startFlight(ctx, key, kind, load, since, began); f == nil {
 		return r
 	}
 	c.counters.localMisses.Add(1)
@@ -102,8 +102,8 @@ func (c *Cache[K, V]) read(ctx context.Context, key K, kind flight.Kind, load fu
 }
 
 // startFlight returns the flight for a read to wait for, or else the read's result.
-func (c *Cache[K, V]) startFlight(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error), since clock.Time) (*flightOf[K, V], result[V]) {
-	f, err := c.newFlight(ctx, key, kind, load)
+func (c *Cache[K, V]) startFlight(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error), since, now clock.Time) (*flightOf[K, V], result[V]) {
+	f, err := c.newFlight(ctx, key, kind, load, now)
 	if parent := loaderOf(ctx); err == nil && kind == flight.Load && parent != nil && parent.blocks(c, key) {
 		f, err = nil, errOwnKey
 	}
@@ -119,7 +119,7 @@ func (c *Cache[K, V]) startFlight(ctx context.Context, key K, kind flight.Kind, 
 		case found:
 			return nil, r
 		case role == flight.Started:
-			go c.fetch([]*flightOf[K, V]{f})
+			c.crew.Go([]*flightOf[K, V]{f})
 		case role == flight.Joined:
 			c.counters.coalesced.Add(1)
 		}
@@ -150,5 +150,5 @@ func (c *Cache[K, V]) fetch(flights []*flightOf[K, V]) {
 		slot.Release()
 		return
 	}
-	c.load(flights, slot, c.fill)
+	c.load(flights, slot)
 }

@@ -62,24 +62,31 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
 	if err := c.keys.Check(key); err != nil {
 		return c.wrap(err)
 	}
-	l := c.prepare(v)
-	if l.err != nil {
+	var l loaded[V]
+	if c.prepare(&l, v); l.err != nil {
 		return errors.Join(c.wrap(l.err), c.Invalidate(ctx, key))
 	}
-	if c.opts.usesRedis() {
+	switch {
+	case c.opts.usesRedis():
 		return c.wrap(c.setShared(ctx, key, &l))
-	}
-
-	if c.shelf == nil {
+	case c.shelf != nil:
+		return c.wrap(c.setAndAnnounce(ctx, key, &l.result))
+	case c.flights.Unused():
+		c.keep(key, &l.result, 0)
+	default:
 		c.flights.Invalidate(key, func() { c.keep(key, &l.result, 0) })
-		return nil
 	}
+	return nil
+}
+
+// setAndAnnounce is Set for LocalOnly.
+func (c *Cache[K, V]) setAndAnnounce(ctx context.Context, key K, r *result[V]) error {
 	// Messages of earlier writes must be heard before the copy is stored, and those of later ones after.
 	// If they are slow in coming, that costs the copy and no more.
 	syncCtx, cancel := context.WithTimeout(ctx, maxSyncWait)
 	_ = c.shelf.Link().Sync(syncCtx)
 	cancel()
-	c.flights.Invalidate(key, func() { c.keep(key, &l.result, clock.Now()) })
+	c.flights.Invalidate(key, func() { c.keep(key, r, clock.Now()) })
 	text, err := c.keys.Encode(key)
 	if err == nil {
 		err = c.shelf.Invalidate(ctx, []string{text})
@@ -87,13 +94,13 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
 	if err != nil {
 		c.drop(key)
 	}
-	return c.wrap(err)
+	return err
 }
 
 // setShared is Set as a flight: delete, announce and lease in one step, and then a fenced fill.
 // A plain write would be unsafe to resend, since it could land after a later Set.
 func (c *Cache[K, V]) setShared(ctx context.Context, key K, l *loaded[V]) error {
-	f, err := c.newFlight(ctx, key, flight.Set, nil)
+	f, err := c.newFlight(ctx, key, flight.Set, nil, clock.Now())
 	if err != nil {
 		return err
 	}

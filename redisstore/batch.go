@@ -13,6 +13,7 @@ import (
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/crew"
 )
 
 const (
@@ -31,7 +32,8 @@ const (
 type batcher struct {
 	client  *redis.Client
 	timeout time.Duration
-	ctx     context.Context // ends when the store closes
+	ctx     context.Context      // ends when the store closes
+	crew    *crew.Crew[*batcher] // runs work
 
 	mu       sync.Mutex // guards the fields below, and the contents of queued batches
 	queue    []*batch
@@ -85,7 +87,7 @@ func (b *batcher) send(s *shelf, bytes int, cmds ...redis.Cmder) *batch {
 func (b *batcher) startWorker() {
 	if b.workers < maxWorkers && len(b.queue) > 0 {
 		b.workers++
-		go b.work()
+		b.crew.Go(b)
 	}
 }
 

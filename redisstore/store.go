@@ -22,6 +22,7 @@ import (
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/crew"
 	"github.com/larder/larder/internal/keys"
 	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/throttle"
@@ -104,7 +105,7 @@ func New(client redis.UniversalClient, opts Options) (*Store, error) {
 		channel: prefix + ":#events:" + strconv.Itoa(node.Options().DB),
 		log:     throttle.New(opts.Logger, "prefix", prefix),
 		stop:    stop,
-		batcher: &batcher{client: node, timeout: cmp.Or(opts.Timeout, defaultTimeout), ctx: ctx},
+		batcher: &batcher{client: node, timeout: cmp.Or(opts.Timeout, defaultTimeout), ctx: ctx, crew: crew.New((*batcher).work)},
 		shelves: map[string]*shelf{},
 	}
 	s.ledger = newLedger(ctx, s)
@@ -136,6 +137,7 @@ func (s *Store) Close() error {
 
 	err := s.ledger.close()
 	s.stop()
+	s.batcher.crew.Close()
 	// go-redis cannot be interrupted while it greets a frozen server, so the link may end later.
 	waitFor(s.link.stopped, startWait)
 	return err

@@ -3,6 +3,7 @@ package flight
 import (
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 
 	"github.com/larder/larder/internal/clock"
 )
@@ -17,6 +18,7 @@ const (
 // Table holds a cache's flights.
 type Table[K comparable, T any] struct {
 	seed   maphash.Seed
+	used   atomic.Bool
 	shards [shardCount]shard[K, T]
 }
 
@@ -75,6 +77,9 @@ func join[K comparable, T any](f *Flight[K, T], kind Kind, since clock.Time) (jo
 // Before adding, it asks arrived whether the caller's copy is there after all. Without that:
 // the caller misses, a flight stores the copy and finishes, and the caller loads again.
 func (t *Table[K, T]) Start(fresh *Flight[K, T], since clock.Time, arrived func() bool) (*Flight[K, T], Role) {
+	if !t.used.Load() {
+		t.used.Store(true)
+	}
 	s := t.shardOf(fresh.Key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,6 +138,9 @@ func (t *Table[K, T]) Finish(f *Flight[K, T], keep func()) (turn *Flight[K, T]) 
 	close(f.done)
 	return turn
 }
+
+// Unused reports that no flight has ever started, so that there is none to invalidate.
+func (t *Table[K, T]) Unused() bool { return !t.used.Load() }
 
 // Invalidate detaches the key's flights and calls change, which drops or replaces its copy.
 func (t *Table[K, T]) Invalidate(key K, change func()) {
