@@ -1,7 +1,7 @@
 package local
 
 // decayPeriod is how many times the cache's worth of new entries arrive between halvings.
-const decayPeriod = 8
+const decayPeriod = 4
 
 // decay is a sweep that halves every count under LFU, one entry for each new one. An entry's
 // segment is its count of hits. Misses drive the sweep, because a cache that does not miss has

@@ -2,7 +2,7 @@ package local
 
 // stages is how many queues of equal length an entry passes through under LRU. One that was
 // read starts again at the end of its stage, so its last use is known to within one stage.
-// With a single stage this is CLOCK, which strays from exact LRU by several points.
+// More stages are closer to exact LRU, and each costs a Put one more move.
 const stages = 8
 
 // shiftStages passes each stage's excess on to the next.

@@ -9,10 +9,10 @@ const (
 const (
 	initialWindow  = 0.05
 	minWindow      = 0.005
-	maxWindow      = 0.8
+	maxWindow      = 0.95
 	protectedShare = 0.8
 	// windowStep is how many entries' worth one ghost moves the window's bound.
-	windowStep = 2
+	windowStep = 3
 	// maxLightness caps how many such steps a light entry's ghost is worth.
 	maxLightness = 4
 	// agePeriod is how many reads for each entry the sketch counts between halvings.
@@ -23,11 +23,11 @@ const (
 	busyRun = 8
 )
 
-// tinyLFU chooses what to evict, by W-TinyLFU. A new entry enters the window. On leaving it,
+// tinyLFU is the state of W-TinyLFU. A new entry enters the window. On leaving it,
 // the entry must be more popular for its weight than the main space's victim to take its place.
 //
-// Readers only count hits in the entry. Each queue's hand folds those into the sketch as it
-// passes, and gives the entry another round, which stands in for LRU order.
+// Each queue's hand folds an entry's hits into the sketch as it passes, and gives the entry
+// another round, which stands in for LRU order.
 type tinyLFU struct {
 	sketch sketch
 
@@ -163,6 +163,9 @@ func (p *policy[K, T]) fold(e *Entry[K, T]) bool {
 	hits := e.hits()
 	if hits == 0 {
 		return false
+	}
+	if e.segment() == window {
+		hits = 1 // A burst of reads just after a miss says little about later ones.
 	}
 	e.setState(e.segment(), 0)
 	p.sketch.add(e.hash, hits)

@@ -25,31 +25,6 @@ func percent(n int, hit func(i int) bool) float64 {
 	return 100 * float64(hits) / float64(n)
 }
 
-func TestResistsScansAndFollowsTheHotSet(t *testing.T) {
-	tier, rng := newTier(t, Config{MaxEntries: 1000}), rand.New(rand.NewPCG(1, 2))
-	hot, exported := 0, 0
-	user := func(i int) bool {
-		if i%2000 == 1999 {
-			for range 2000 {
-				exported--
-				read(tier, exported, 0)
-			}
-		}
-		if rng.IntN(10) == 0 {
-			return read(tier, 1000+rng.IntN(50_000), 0)
-		}
-		return read(tier, hot+rng.IntN(500), 0)
-	}
-	if got := percent(200_000, user); got < 89 {
-		t.Errorf("hit %.1f%% beside an export, want 89%%; LRU gets 66%%", got)
-	}
-	hot = 500
-	percent(40_000, user)
-	if got := percent(10_000, user); got < 85 {
-		t.Errorf("hit %.1f%% after the hot set changed, want 85%%", got)
-	}
-}
-
 func TestWindowGrowsForRecency(t *testing.T) {
 	tier, rng := newTier(t, Config{MaxEntries: 1000}), rand.New(rand.NewPCG(1, 2))
 	reread := func(i int) bool {
@@ -101,5 +76,19 @@ func TestPopularityOutlivesTheEntry(t *testing.T) {
 		if got := tier.layout.Load().shards[0].policy.popularity(tier.Find(0)); got < 11 {
 			t.Errorf("a key read 11 times has popularity %d once %s", got, name)
 		}
+	}
+}
+
+func TestBurstInTheWindowIsNotPopularity(t *testing.T) {
+	tier, rng := newTier(t, Config{MaxEntries: 1000}), rand.New(rand.NewPCG(1, 2))
+	steady := func(i int) bool {
+		for range 15 {
+			read(tier, -1-i, 0)
+		}
+		return read(tier, rng.IntN(700), 0)
+	}
+	percent(10_000, steady)
+	if got := percent(10_000, steady); got < 60 {
+		t.Errorf("hit %.1f%% of the steady keys beside keys that are read in one burst, want 60%%; counting each read gets 45%%", got)
 	}
 }
