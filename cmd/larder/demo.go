@@ -9,7 +9,7 @@ import (
 type demoCommand struct {
 	Redis    string `placeholder:"URL" help:"Use this Redis, as in redis://localhost:6379/0. The default is a private redis-server if one is on PATH, else an embedded one."`
 	Postgres string `placeholder:"URL" help:"Use this PostgreSQL in place of SQLite, as in postgres://user@localhost/db."`
-	Trace    string `placeholder:"FILE" help:"Replay the start of this traffic: one key a line, plain or gzipped."`
+	Trace    string `placeholder:"FILE" help:"Replay the start of this traffic: one key a line, CSV with a column named key, or redis-cli MONITOR output; plain, gzip or zstd."`
 }
 
 // Help is the longer text that kong shows for the command.

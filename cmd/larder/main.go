@@ -1,6 +1,7 @@
 // Command larder shows what the Larder cache does for a database.
 //
 //	larder demo    play four incidents against a plain LRU and against Larder
+//	larder sim     find the policy and capacity that suit your own traffic
 package main
 
 import (
@@ -21,10 +22,12 @@ import (
 // method Run(context.Context, streams) error.
 type commands struct {
 	Demo demoCommand `cmd:"" help:"Play four incidents against a plain LRU and against Larder, and measure both."`
+	Sim  simCommand  `cmd:"" help:"Replay your own traffic, and print the hit ratio of each policy by capacity."`
 }
 
-// streams are where a command writes: results to out, progress to err.
+// streams are a command's input, and where it writes: results to out, progress to err.
 type streams struct {
+	in       io.Reader
 	out, err io.Writer
 }
 
@@ -40,7 +43,7 @@ func main() {
 	// The first signal lets the command clean up, and a second one kills it.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, os.Args[1:], streams{out: os.Stdout, err: os.Stderr}))
+	os.Exit(run(ctx, os.Args[1:], streams{in: os.Stdin, out: os.Stdout, err: os.Stderr}))
 }
 
 func run(ctx context.Context, args []string, s streams) int {

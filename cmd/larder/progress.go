@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 )
@@ -14,6 +15,7 @@ import (
 type progress struct {
 	w        io.Writer
 	terminal bool
+	counted  bool                     // a count is on the terminal's line
 	bar      *progressbar.ProgressBar // nil until the first step on a terminal
 }
 
@@ -39,8 +41,19 @@ func (p *progress) step(done, total int, label string) {
 	_ = p.bar.Set(done)
 }
 
+// count reports work whose total is not known. It comes before any step.
+func (p *progress) count(done int, label string) {
+	end := "\n"
+	if p.terminal {
+		end, p.counted = "\r", true
+	}
+	fmt.Fprintf(p.w, "%s %s%s", humanize.Comma(int64(done)), label, end)
+}
+
 func (p *progress) clear() {
 	if p.bar != nil {
 		_ = p.bar.Clear()
+	} else if p.counted {
+		fmt.Fprintf(p.w, "%40s\r", "")
 	}
 }

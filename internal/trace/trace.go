@@ -1,93 +1,130 @@
-// Package trace reads recorded cache traffic.
+// Package trace reads recorded cache traffic: one key a line, a table with a
+// column of keys, or the output of "redis-cli MONITOR". Each may be plain, gzip
+// or zstd.
 package trace
 
 import (
-	"bufio"
-	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"slices"
+	"strings"
 )
-
-// maxLine bounds the memory that a file with no line breaks can take.
-const maxLine = 64 << 10
 
 // Request is one read in a trace.
 type Request struct {
-	Key string
+	Key    string
+	Size   int64 // in bytes, if Sized
+	Sized  bool
+	Second int64 // Unix time, or 0 if the trace has no times
 }
 
-// Read yields the requests of a trace with one key a line, plain or gzipped.
-// Blank lines and the space around a key are ignored. It reads no further than
-// the caller ranges, and an error is the last thing that it yields.
-func Read(r io.Reader) iter.Seq2[Request, error] {
+// Format is a kind of trace.
+type Format string
+
+// The formats. The zero Format is judged from the trace's first lines.
+const (
+	Lines   Format = "lines"
+	CSV     Format = "csv"
+	Monitor Format = "monitor"
+)
+
+// ErrNoKeyColumn reports a table whose keys cannot be told from its other columns.
+var ErrNoKeyColumn = errors.New("no key column")
+
+// Options says how to read a trace.
+type Options struct {
+	Format Format
+	// Key and Size name a table's columns, in any case, or number them from 1 if
+	// it has no header. They default to "key" and, if there is one, "size".
+	Key, Size string
+	// IgnoreSizes leaves a size column unread.
+	IgnoreSizes bool
+}
+
+// Read is Options.Read with the defaults.
+func Read(r io.Reader) iter.Seq2[Request, error] { return Options{}.Read(r) }
+
+// Read yields the requests of a trace. Blank lines and the space around a key
+// are ignored. It reads little further than the caller ranges, and an error is
+// the last thing that it yields.
+func (o Options) Read(r io.Reader) iter.Seq2[Request, error] {
 	return func(yield func(Request, error) bool) {
-		plain, err := decompress(r)
-		if err != nil {
+		if err := o.read(r, func(r Request) bool { return yield(r, nil) }); err != nil {
 			yield(Request{}, err)
-			return
-		}
-		for line, err := range lines(plain) {
-			if !yield(Request{Key: string(line)}, err) {
-				return
-			}
 		}
 	}
 }
 
-func decompress(r io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReader(r)
-	magic, err := buffered.Peek(2)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	if string(magic) != "\x1f\x8b" {
-		return buffered, nil
-	}
-	plain, err := gzip.NewReader(buffered)
+func (o Options) read(r io.Reader, emit func(Request) bool) error {
+	plain, err := decompress(r)
 	if err != nil {
-		return nil, fmt.Errorf("damaged gzip header: %w", err)
+		return err
 	}
-	return plain, nil
+	defer plain.Close()
+	in := newLines(plain)
+	head := in.peek()
+	if len(head) == 0 {
+		return in.err
+	}
+
+	named := o.Key != "" || o.Size != ""
+	if o.Format == Monitor || o.Format == "" && looksLikeMonitor(head) {
+		if named {
+			return errors.New("MONITOR output has no columns to name")
+		}
+		return readMonitor(in, emit)
+	}
+	if o.Format == Lines {
+		if named {
+			return errors.New("a list of keys has no columns to name")
+		}
+		return readKeys(in, emit)
+	}
+	if t, ok, err := o.findTable(head); err != nil {
+		return err
+	} else if ok {
+		return t.read(in, emit)
+	}
+	if named || o.Format == CSV || looksLikeTable(head) {
+		return o.noKeyColumn(head)
+	}
+	return readKeys(in, emit)
 }
 
-// lines yields the trimmed lines that are not blank, each valid until the next.
-func lines(r io.Reader) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		scanner := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-		scanner.Buffer(nil, maxLine)
-		scanner.Split(scanLine)
-		number := 1
-		// After a read error the scanner still hands over the line that was
-		// cut short, which is not a key.
-		for ; scanner.Scan() && scanner.Err() == nil; number++ {
-			line := bytes.TrimSpace(scanner.Bytes())
-			if bytes.IndexByte(line, 0) >= 0 {
-				yield(nil, fmt.Errorf("line %d has a NUL byte: a trace is UTF-8 text, plain or gzipped", number))
-				return
-			}
-			if len(line) > 0 && !yield(line, nil) {
-				return
-			}
+// maxKey is far above any real key.
+const maxKey = 64 << 10
+
+func readKeys(in *lines, emit func(Request) bool) error {
+	for in.next() {
+		key := strings.TrimSpace(in.text)
+		if len(key) > maxKey {
+			return fmt.Errorf("line %d is longer than %d KiB: a trace has one key a line", in.number, maxKey>>10)
 		}
-		switch err := scanner.Err(); {
-		case errors.Is(err, bufio.ErrTooLong):
-			yield(nil, fmt.Errorf("line %d is longer than %d KiB: a trace has one key a line", number, maxLine>>10))
-		case err != nil:
-			yield(nil, fmt.Errorf("line %d: %w", number, err))
+		if !emit(Request{Key: key}) {
+			return nil
 		}
 	}
+	return in.err
 }
 
-// scanLine is bufio.ScanLines, except that a lone CR ends a line too.
-func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	if i := bytes.IndexAny(data, "\r\n"); i >= 0 && i+1 < len(data) && data[i] == '\r' && data[i+1] != '\n' {
-		return i + 1, data[:i], nil
+// looksLikeTable reports whether reading whole lines as keys is likely a mistake.
+func looksLikeTable(head []line) bool {
+	if likelySeparator(head) != noSeparator {
+		return true
 	}
-	return bufio.ScanLines(data, atEOF)
+	// One column of numbers, under a heading.
+	const enough = 8
+	isText := func(l line) bool { return strings.Trim(l.text, "0123456789-\" \t") != "" }
+	return len(head) > enough && isText(head[0]) && !slices.ContainsFunc(head[1:], isText)
+}
+
+// quote makes a trace's text safe for a terminal, and short.
+func quote(text string) string {
+	const most = 120
+	if len(text) > most {
+		return fmt.Sprintf("%q...", text[:most])
+	}
+	return fmt.Sprintf("%q", text)
 }

@@ -68,7 +68,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 	whole := gzipped(t, "1\n2\n")
 	for want, file := range map[string]string{
 		"line 3 has a NUL byte":        "1\r\n\r\nPK\x03\x04\x00",
-		"line 2 is longer than 64 KiB": "1\n" + strings.Repeat("x", maxLine+1),
+		"line 2 is longer than 64 KiB": "1\n" + strings.Repeat("x", maxKey+1),
 		"damaged gzip header":          whole[:4],
 		"unexpected EOF":               whole[:len(whole)-4],
 	} {
@@ -93,7 +93,7 @@ func TestReadStopsWithItsCaller(t *testing.T) {
 		}
 		break
 	}
-	if read := file.Size() - int64(file.Len()); read > maxLine {
+	if read := file.Size() - int64(file.Len()); read > maxKey {
 		t.Errorf("read %d bytes for one key", read)
 	}
 }
