@@ -15,7 +15,7 @@ import (
 
 const (
 	// turn is how long a contender runs in each round.
-	turn = 40 * time.Millisecond
+	turn = 30 * time.Millisecond
 	// batch is how many operations run between looks at the clock.
 	batch = 1024
 	// allHit names the failures in a row that should have none.

@@ -60,13 +60,17 @@ func (h *hasher[K]) hash(k K) uint32 {
 		return h.word(k)
 	case h.isString(k):
 		return uint32(h.text(asString(&k), 0))
-	case h.pieces == nil:
-		return uint32(maphash.Comparable(h.seed, k))
+	case h.pieces != nil:
+		return h.fields(h.pieces, unsafe.Pointer(&k)) //nolint:gosec // The pieces are K's own.
 	}
+	return uint32(maphash.Comparable(h.seed, k))
+}
+
+func (h *secrets) fields(pieces []piece, key unsafe.Pointer) uint32 {
 	var sum uint64
-	for _, p := range h.pieces {
+	for _, p := range pieces {
 		var x uint64
-		switch field := unsafe.Add(unsafe.Pointer(&k), p.offset); p.size { //nolint:gosec // The offsets are K's own.
+		switch field := unsafe.Add(key, p.offset); p.size {
 		case 0:
 			sum = h.text(*(*string)(field), sum)
 			continue

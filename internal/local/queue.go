@@ -34,13 +34,20 @@ func (q *queue[K, T]) remove(e *Entry[K, T], weight int64) {
 
 // replace gives e the place of old.
 func (q *queue[K, T]) replace(old, e *Entry[K, T], oldWeight, weight int64) {
-	e.linkBefore(old)
+	if old.next == old {
+		e.prev, e.next = e, e
+	} else {
+		e.prev, e.next = old.prev, old.next
+		e.prev.next, e.next.prev = e, e
+	}
+	old.prev, old.next = nil, nil
+	// Most often q is left unwritten, so that cores go on sharing its cache line.
 	if q.head == old {
 		q.head = e
 	}
-	q.len++
-	q.weight += weight
-	q.remove(old, oldWeight)
+	if weight != oldWeight {
+		q.weight += weight - oldWeight
+	}
 }
 
 func (q *queue[K, T]) advance() { q.head = q.head.next }

@@ -24,9 +24,9 @@ type shard[K comparable, T any] struct {
 	_     [cacheLine - 8]byte // Writers leave the readers' cache line alone.
 
 	mu                     sync.Mutex // guards the fields below, and writing to the table
-	policy                 policy[K, T]
-	unreported             usage // change that the layout's totals do not show yet
+	unreported             usage      // change that the layout's totals do not show yet
 	evictions, expirations uint64
+	policy                 policy[K, T]
 	_                      [cacheLine]byte
 }
 
@@ -36,18 +36,21 @@ func (s *shard[K, T]) init(n int, sc scale) {
 	s.policy.init(n, sc)
 }
 
-func (s *shard[K, T]) put(e *Entry[K, T]) {
+// put reports whether the shard grew.
+func (s *shard[K, T]) put(e *Entry[K, T]) bool {
 	t := s.table.Load()
-	s.unreported.bytes += e.size()
 	if old := t.find(e.Key, e.hash); old != nil {
-		s.unreported.bytes -= old.size()
+		growth := e.size() - old.size()
+		s.unreported.bytes += growth
 		s.policy.replace(old, e)
 		t.replace(old, e)
-		return
+		return growth > 0
 	}
 	s.unreported.entries++
+	s.unreported.bytes += e.size()
 	t.insert(e)
 	s.policy.add(e)
+	return true
 }
 
 func (s *shard[K, T]) remove(e *Entry[K, T]) {

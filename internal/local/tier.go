@@ -8,6 +8,7 @@ package local
 import (
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/larder/larder/internal/clock"
 )
@@ -58,6 +59,8 @@ func (t *Tier[K, T]) Hit(k K) *Entry[K, T] {
 		hash = t.hasher.word(k)
 	case t.hasher.isString(k):
 		hash = uint32(t.hasher.text(asString(&k), 0))
+	case t.hasher.pieces != nil:
+		hash = t.hasher.fields(t.hasher.pieces, unsafe.Pointer(&k)) //nolint:gosec // The pieces are K's own.
 	default:
 		hash = t.hasher.hash(k)
 	}
@@ -108,12 +111,15 @@ func (t *Tier[K, T]) Put(k K, item T, size int64, until, expires clock.Time, gen
 	}
 
 	l, i := t.lockFor(e.hash)
-	if s := &l.shards[i]; !l.closed {
-		s.put(e)
+	s := &l.shards[i]
+	grew := !l.closed && s.put(e)
+	if grew {
 		t.evictNearby(l, s, e)
 	}
 	l.unlock(i)
-	t.evictAnywhere(e)
+	if grew {
+		t.evictAnywhere(e)
+	}
 	t.alarm.cover(expires)
 	t.tidy()
 }
