@@ -75,7 +75,7 @@ func (p *policy[K, T]) replace(old, e *Entry[K, T]) {
 }
 
 func (p *policy[K, T]) remove(e *Entry[K, T]) {
-	if p.scale.policy == TinyLFU {
+	if p.scale.policy == TinyLFU && e.hits() > 0 {
 		p.fold(e) // The key's popularity stays in the sketch, for when it comes back.
 	}
 	weight := p.weigh(e)

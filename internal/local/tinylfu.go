@@ -132,9 +132,10 @@ func (p *policy[K, T]) mainVictim(keep *Entry[K, T]) *Entry[K, T] {
 				p.move(e, probation, e.hits())
 			}
 		}
-		if q.head == nil || !p.fold(q.head) {
+		if q.head == nil || q.head.hits() == 0 {
 			break
 		}
+		p.fold(q.head)
 		if i == busyRun {
 			p.busyAt = p.windowGhosts.count
 		}
@@ -150,24 +151,23 @@ func (p *policy[K, T]) mainVictim(keep *Entry[K, T]) *Entry[K, T] {
 func (p *policy[K, T]) idle(seg segment, keep *Entry[K, T]) *Entry[K, T] {
 	q := &p.queues[seg]
 	for range min(q.len, maxSteps) {
-		if q.head != keep && !p.fold(q.head) {
-			break
+		if e := q.head; e != keep {
+			if e.hits() == 0 {
+				return e
+			}
+			p.fold(e)
 		}
 		q.advance()
 	}
 	return p.oldest(seg, keep)
 }
 
-// fold moves an entry's hits into the sketch, and reports whether it had any.
-func (p *policy[K, T]) fold(e *Entry[K, T]) bool {
+// fold moves an entry's hits into the sketch. Callers check that it has some, which mostly spares the call.
+func (p *policy[K, T]) fold(e *Entry[K, T]) {
 	hits := e.hits()
-	if hits == 0 {
-		return false
-	}
 	if e.segment() == window {
 		hits = 1 // A burst of reads just after a miss says little about later ones.
 	}
 	e.setState(e.segment(), 0)
 	p.sketch.add(e.hash, hits)
-	return true
 }
