@@ -60,5 +60,5 @@ func deepCopy(b *testing.B) {
 		fromRueidis(k)
 	}
 	requests := key.zipf(articles, 1<<16)
-	race(b, allHit, []entrant{{"larder", repeat(requests, fromLarder)}, {"rueidis", repeat(requests, fromRueidis)}})
+	race(b, allHit, []entrant{{"larder", repeat(requests, fromLarder), nil}, {"rueidis", repeat(requests, fromRueidis), nil}})
 }

@@ -80,6 +80,7 @@ func repeat[K any](requests []K, op func(K) bool) job {
 type entrant struct {
 	name string
 	job
+	settle func() // may be nil
 }
 
 // score is what an entrant has done so far.
@@ -102,6 +103,9 @@ func race(b *testing.B, failure string, entrants []entrant) {
 			for b.Loop() {
 				for i, e := range entrants {
 					scores[i].takeTurn(e.job, goroutines)
+					if e.settle != nil {
+						e.settle() // Or its backlog would slow the next entrant.
+					}
 				}
 			}
 			report(b, failure, entrants, scores)

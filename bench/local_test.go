@@ -60,7 +60,7 @@ func (key keyFunc[K]) hits(b *testing.B, n int, s setup) {
 	for _, c := range contenders[K](s) {
 		cache := c.open(b, s)
 		cache.fill(keys)
-		entrants = append(entrants, entrant{c.name, repeat(requests, cache.get)})
+		entrants = append(entrants, entrant{c.name, repeat(requests, cache.get), cache.settle})
 	}
 	race(b, allHit, entrants)
 }
@@ -81,7 +81,7 @@ func (key keyFunc[K]) mixed(b *testing.B) {
 				}
 			}
 			return failed
-		}}})
+		}}, cache.settle})
 	}
 	race(b, allHit, entrants)
 }
@@ -94,7 +94,7 @@ func (key keyFunc[K]) evictingSets(b *testing.B) {
 	for _, c := range contenders[K](s) {
 		cache := c.open(b, s)
 		cache.fill(keys[:2*small])
-		entrants = append(entrants, entrant{c.name, repeat(keys, cache.set)})
+		entrants = append(entrants, entrant{c.name, repeat(keys, cache.set), cache.settle})
 	}
 	race(b, "dropped", entrants)
 }
@@ -106,7 +106,7 @@ func (key keyFunc[K]) getOrLoad(b *testing.B) {
 	for _, c := range contenders[K](s) {
 		cache := c.open(b, s)
 		cache.fill(requests[len(requests)-10*small:])
-		entrants = append(entrants, entrant{c.name, repeat(requests, cache.get)})
+		entrants = append(entrants, entrant{c.name, repeat(requests, cache.get), cache.settle})
 	}
 	race(b, allHit, entrants)
 }
