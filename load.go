@@ -59,7 +59,11 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 		runningLoads.Add(-1)
 		call.end()
 		slot.Release()
-		if c.watchdog.Stop(&call.watch) {
+		switch {
+		case !c.watchdog.Stop(&call.watch):
+		case c.closed() || clock.Now() >= call.deadline:
+			call.CutShort() // A loader whose context has ended may return half a value, and no error.
+		default:
 			call.conclude(results, err)
 		}
 	}()
@@ -69,6 +73,7 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 
 // CutShort ends a call whose time is up, or whose cache has closed.
 func (call *loadCall[K, V]) CutShort() {
+	call.over.Store(true)
 	call.conclude(nil, fmt.Errorf("it outlasted LoadTimeout (%v): %w", call.cache.opts.LoadTimeout, context.DeadlineExceeded))
 }
 
@@ -117,8 +122,6 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, flights []*flightOf[K, V],
 			if c.opts.NotFoundTTL > 0 {
 				l.expires = clock.Now().Add(jitter(c.opts.NotFoundTTL))
 			}
-		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
-			l.err = fmt.Errorf("it outlasted LoadTimeout (%v): %w", c.opts.LoadTimeout, err)
 		default:
 			l.err = err
 		}

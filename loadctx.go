@@ -14,11 +14,12 @@ type loadContext struct {
 	life     context.Context // the cache's
 	values   context.Context // nil unless the user opted in
 	deadline clock.Time
-	over     atomic.Bool
+	over     atomic.Bool // the loader has returned, or is no longer waited for
 
-	mu     sync.Mutex // guards the fields below
-	real   context.Context
-	cancel context.CancelFunc
+	mu       sync.Mutex // guards the fields below
+	real     context.Context
+	cancel   context.CancelFunc
+	returned bool
 }
 
 func (l *loadContext) realize() context.Context {
@@ -26,7 +27,7 @@ func (l *loadContext) realize() context.Context {
 	defer l.mu.Unlock()
 	if l.real == nil {
 		l.real, l.cancel = context.WithTimeout(l.life, l.deadline.Sub(clock.Now()))
-		if l.over.Load() {
+		if l.returned {
 			l.cancel()
 		}
 	}
@@ -38,6 +39,7 @@ func (l *loadContext) end() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.over.Store(true)
+	l.returned = true
 	if l.cancel != nil {
 		l.cancel()
 	}

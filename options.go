@@ -54,6 +54,7 @@ type Options[K comparable, V any] struct {
 	// Load reads a value from the source, and reports an absence with [ErrNotFound] or
 	// [database/sql.ErrNoRows]. Its result is shared, so its context is not any caller's: it has its own
 	// deadline and none of their values. Pass that context to any cache that Load itself reads.
+	// Its goroutine is reused, so it must not return with [runtime.LockOSThread] in force.
 	Load func(ctx context.Context, key K) (V, error)
 
 	// LoadContext opts in to passing values to the loader. It is given the context of the caller who

@@ -277,3 +277,22 @@ func TestCloseEndsWaitingAndLaterCalls(t *testing.T) {
 		}
 	})
 }
+
+func TestWhatALoaderReturnsAfterItsContextEndedIsDiscarded(t *testing.T) {
+	c := open(t, larder.Options[int, string]{LoadTimeout: time.Millisecond, Load: func(ctx context.Context, _ int) (string, error) {
+		<-ctx.Done()
+		return "half", nil
+	}})
+	for key := range 100 {
+		_, err := c.Get(t.Context(), key)
+		wantErr(t, err, context.DeadlineExceeded)
+	}
+}
+
+func TestCacheNeedNotBeClosedInsideSynctest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, err := larder.New(options{TTL: time.Hour, Load: new(source).load})
+		check(t, err)
+		equal(t, "value", get(t, c, "k"), "k")
+	})
+}

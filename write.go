@@ -72,7 +72,10 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
 	case c.shelf != nil:
 		return c.wrap(c.setAndAnnounce(ctx, key, &l.result))
 	case c.flights.Unused():
-		c.keep(key, &l.result, 0)
+		// This spares a cache that is only ever Set the table's lock.
+		if c.keep(key, &l.result, 0); !c.flights.Unused() {
+			c.drop(key) // Its first flight has begun meanwhile, and must not overwrite the value.
+		}
 	default:
 		c.flights.Invalidate(key, func() { c.keep(key, &l.result, 0) })
 	}

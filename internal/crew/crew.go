@@ -3,6 +3,8 @@
 package crew
 
 import (
+	"context"
+	"runtime/pprof"
 	"sync"
 	"time"
 )
@@ -24,7 +26,11 @@ type Crew[T any] struct {
 }
 
 // New returns a crew with no goroutines.
-func New[T any](run func(T)) *Crew[T] { return &Crew[T]{run: run} }
+func New[T any](run func(T)) *Crew[T] {
+	// In testing/synctest, known by a clock with no monotonic reading, an idle goroutine would fail the user's test.
+	now := time.Now()
+	return &Crew[T]{run: run, closed: now == now.Round(0)} //nolint:staticcheck // Only == sees that reading.
+}
 
 // Go is "go run(job)".
 func (c *Crew[T]) Go(job T) {
@@ -44,6 +50,7 @@ func (c *Crew[T]) Go(job T) {
 func (c *Crew[T]) work(job T) {
 	jobs := make(chan T, 1)
 	for more := true; more; job, more = <-jobs {
+		pprof.SetGoroutineLabels(context.Background()) // Or the first caller is charged for every job.
 		c.run(job)
 		if !c.rest(jobs) {
 			return

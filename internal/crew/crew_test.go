@@ -20,6 +20,7 @@ func TestJobsRunAtOnceAndIdleGoroutinesEnd(t *testing.T) {
 					time.Sleep(time.Millisecond)
 					sum.Add(int64(n))
 				})
+				c.closed = false
 				for range 2 {
 					for range 2 * maxIdle {
 						c.Go(1)
