@@ -20,7 +20,7 @@ import (
 
 // Cache answers reads from process memory, then Redis, then the source. It is safe for concurrent use.
 type Cache[K comparable, V any] struct {
-	copies *local.Tier[K, item[V]]
+	copies *tier[K, V]
 	clone  func(V) (V, error) // nil if values are shared, or need no deep copy
 
 	opts     Options[K, V]
@@ -29,17 +29,28 @@ type Cache[K comparable, V any] struct {
 	sizeKey  func(K) int64
 	sizeOf   func(V) int64
 	flights  *flight.Table[K, task[V]]
-	crew     *crew.Crew[[]*flightOf[K, V]] // runs fetch
-	watchdog *watchdog.Watchdog            // times loads out
-	shelf    store.Shelf                   // nil without a Store
+	crew     *crew.Crew[job[K, V]]
+	watchdog *watchdog.Watchdog // times loads out
+	shelf    store.Shelf        // nil without a Store
 	log      *throttle.Logger
+
+	absences     *tier[K, V] // nil unless they are cached
+	absenceQuota quota
+	filter       *filter[K, V] // nil without KnownKeys
+
+	misses, dueRefreshes gatherer[K, V]
+	refreshes            atomic.Int32 // under way or waiting
+	backoffs             *local.Tier[K, backoff]
+	ahead                *ahead[K, V] // nil without RefreshAhead
 
 	heard  atomic.Int64 // a clock.Time: when the latest heartbeat to return was sent
 	maxLag atomic.Int64 // a time.Duration
 
-	life      context.Context // ends on Close
-	end       context.CancelCauseFunc
-	closeOnce sync.Once
+	life       context.Context // ends on Close
+	end        context.CancelCauseFunc
+	closeOnce  sync.Once
+	ready      context.Context // ends when the start-up work has; nil if there is none
+	background sync.WaitGroup
 
 	counters counters
 }
@@ -70,24 +81,46 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	if err := c.analyzeValues(); err != nil {
 		return nil, err
 	}
-	c.copies = local.New[K, item[V]](local.Config{MaxEntries: opts.MaxEntries, MaxBytes: opts.MaxBytes, Policy: local.Policy(opts.Policy)})
-	c.crew, c.watchdog = crew.New(c.fetch), watchdog.New(opts.LoadTimeout)
+	c.makeTiers()
+	c.crew, c.watchdog = crew.New(c.run), watchdog.New(opts.LoadTimeout)
+	c.misses.c, c.misses.window = c, missWindow
+	c.dueRefreshes.c, c.dueRefreshes.window, c.dueRefreshes.patient = c, refreshWindow, true
+	if opts.RefreshAhead > 0 {
+		c.ahead = newAhead(c)
+	}
+	if opts.KnownKeys != nil {
+		c.filter = newFilter(c)
+	}
 	c.life, c.end = context.WithCancelCause(context.Background())
 
 	if opts.Store != nil {
 		c.shelf, err = opts.Store.Attach(store.Spec{
 			Name:          opts.Name,
 			Schema:        c.schema(),
-			MaxLife:       max(opts.TTL, opts.NotFoundTTL),
+			MaxLife:       max(opts.TTL+opts.staleWindow(), opts.NotFoundTTL),
 			MaxValueBytes: opts.MaxValueBytes,
 			Listener:      listener[K, V]{c},
 		})
 		if err != nil {
-			c.copies.Close()
 			return nil, fmt.Errorf("Options.Store: %w", err)
 		}
 	}
+	c.startUp()
 	return c, nil
+}
+
+func (c *Cache[K, V]) makeTiers() {
+	bounds := local.Config{MaxEntries: c.opts.MaxEntries, MaxBytes: c.opts.MaxBytes, Policy: local.Policy(c.opts.Policy)}
+	c.copies = local.New[K, item[V]](bounds)
+	c.backoffs = local.New[K, backoff](local.Config{MaxEntries: maxBackoffs, Policy: local.LRU})
+	if c.opts.NotFoundTTL > 0 {
+		const fewest = 16
+		if bounds.MaxEntries > 0 {
+			bounds.MaxEntries = max(bounds.MaxEntries/absenceRatio, fewest)
+		}
+		bounds.MaxBytes = (bounds.MaxBytes + absenceRatio - 1) / absenceRatio
+		c.absences = local.New[K, item[V]](bounds)
+	}
 }
 
 // analyzeValues chooses how values are copied, encoded and weighed.
@@ -138,8 +171,19 @@ func (c *Cache[K, V]) schema() string {
 func (c *Cache[K, V]) Close() error {
 	c.closeOnce.Do(func() {
 		c.end(ErrClosed)
-		c.copies.Close()
 		c.watchdog.Close()
+		c.background.Wait()
+		if c.opts.WarmStart {
+			c.shareHotKeys() // For the process that takes this one's place.
+		}
+		c.copies.Close()
+		c.backoffs.Close()
+		if c.absences != nil {
+			c.absences.Close()
+		}
+		if c.ahead != nil {
+			c.ahead.close()
+		}
 		c.flights.Close()
 		c.crew.Close()
 		if c.shelf != nil {

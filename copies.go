@@ -1,62 +1,105 @@
 package larder
 
 import (
+	"math"
 	"math/rand/v2"
 	"time"
 
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/local"
 )
 
-// item is a copy in process memory.
+const (
+	// minLagShare is the low end of the jitter on MaxLag. Without jitter,
+	// every copy in the fleet would lapse in the same instant when Redis goes away.
+	minLagShare = 0.6
+	// A copy that is read late in its LocalTTL is checked in the background, so that hot keys never wait for Redis.
+	recheckShare = 0.9
+	// Absences have a tier of their own, this many times smaller, so that they cannot crowd out values.
+	absenceRatio = 10
+)
+
+type tier[K comparable, V any] = local.Tier[K, item[V]]
+
+// item is a copy in process memory. Its times are packed into 16 bytes,
+// as distances from the entry's Until, and are rounded to the safe side.
 type item[V any] struct {
-	value V
-	// fetched is when the copy's fetch began. It is trusted for a share of MaxLag after that, or after the last heartbeat.
-	fetched  clock.Time
-	lagShare float32
-	absent   bool
+	value                       V
+	fetchedAgo, loadedAgo, left float32
+	took                        uint16 // the top half of a float32
+	lagCut                      uint8  // in 255ths of the jitter on MaxLag
+	recheck                     bool
 }
 
-// result is what a flight gives its callers, who each copy the value.
+// result is what a flight or a copy gives its callers, who each copy the value.
 type result[V any] struct {
 	value V
 	err   error // ErrNotFound itself for an absence
-	// expires ends the life of the value or absence. It is zero if that is not to be cached.
-	expires clock.Time
+	life
+	// fetched is when its fetch began. It is trusted for MaxLag after that, or after the last heartbeat.
+	fetched clock.Time
 	size    int64
+	from    Origin
+	stale   bool
 	// recheck has the copy checked against Redis after LocalTTL.
 	recheck bool
 }
 
-func (r *result[V]) absent() bool { return r.err == ErrNotFound } //nolint:errorlint // Absences are never wrapped.
+func (r *result[V]) absent() bool { return isAbsence(r.err) }
 
-// minLagShare is the low end of the jitter on MaxLag. Without jitter,
-// every copy in the fleet would lapse in the same instant when Redis goes away.
-const minLagShare = 0.6
+func isAbsence(err error) bool { return err == ErrNotFound } //nolint:errorlint // Absences are never wrapped.
 
-func share(d time.Duration, f float32) time.Duration { return time.Duration(float64(d) * float64(f)) }
-
-// jitter shortens a lifetime by up to a fifth.
-func jitter(d time.Duration) time.Duration { return d - rand.N(d/5+1) }
+// localCopy is a copy, unpacked.
+type localCopy[K comparable, V any] struct {
+	result[V]
+	tier         *tier[K, V]
+	entry        *local.Entry[K, item[V]]
+	generation   uint32
+	trustedUntil clock.Time
+}
 
 // findCopy is the slow path of a local read, for copies that the tier's own checks do not vouch for.
 // It ignores those whose fetch began no later than since.
-func (c *Cache[K, V]) findCopy(key K, since clock.Time) (result[V], bool) {
+func (c *Cache[K, V]) findCopy(cp *localCopy[K, V], key K, since clock.Time) bool {
 	// heard is read first: a later heartbeat may follow the message that drops this very copy.
 	heard := clock.Time(c.heard.Load())
-	e := c.copies.Find(key)
-	if e == nil {
-		return result[V]{}, false
+	cp.tier, cp.generation = c.copies, c.copies.Generation()
+	if cp.entry = c.copies.Find(key); cp.entry == nil && c.absences != nil {
+		cp.tier, cp.entry, cp.err = c.absences, c.absences.Find(key), ErrNotFound
 	}
-	now, it := clock.Now(), &e.Item
-	lag := share(time.Duration(c.maxLag.Load()), it.lagShare)
-	if now >= e.Expires() || c.shelf != nil && (it.fetched <= since || now >= max(it.fetched, heard).Add(lag)) {
-		return result[V]{}, false
+	if cp.entry == nil {
+		return false
 	}
-	c.copies.Touch(e)
-	if it.absent {
-		return result[V]{err: ErrNotFound}, true
+
+	it, until := &cp.entry.Item, cp.entry.Until()
+	cp.value, cp.from, cp.recheck = it.value, FromMemory, it.recheck
+	cp.fetched, cp.loaded = until-clock.Time(it.fetchedAgo), until-clock.Time(it.loadedAgo)
+	cp.expires, cp.keepUntil = until+clock.Time(it.left), cp.entry.Expires()
+	cp.took = time.Duration(math.Float32frombits(uint32(it.took) << 16))
+	if cp.trustedUntil = clock.Never; c.shelf == nil {
+		return true
 	}
-	return result[V]{value: e.Item.value}, true
+	lag := share(time.Duration(c.maxLag.Load()), 1-(1-minLagShare)*float64(it.lagCut)/math.MaxUint8)
+	cp.trustedUntil = max(cp.fetched, heard).Add(lag)
+	return cp.fetched > since
+}
+
+// servable reports whether a read that began at now may be answered with the copy, and marks it if it is stale.
+func (c *Cache[K, V]) servable(cp *localCopy[K, V], now clock.Time) bool {
+	if now >= cp.trustedUntil {
+		cp.stale = true
+		return c.opts.StaleIfError > 0 && !cp.absent() && now < c.windowEnd(&cp.life, c.opts.StaleIfError)
+	}
+	cp.stale = now >= cp.expires
+	return now < c.servableUntil(&cp.life) && now < c.recheckTime(&cp.result, 1)
+}
+
+// recheckTime returns when the given share of a copy's LocalTTL has passed.
+func (c *Cache[K, V]) recheckTime(r *result[V], part float64) clock.Time {
+	if !r.recheck {
+		return clock.Never
+	}
+	return max(r.fetched, r.loaded).Add(share(c.opts.LocalTTL, part))
 }
 
 // joinableSince returns how recently a flight must have begun for a new caller to share it.
@@ -68,30 +111,56 @@ func (c *Cache[K, V]) joinableSince(now clock.Time) clock.Time {
 	return oldest
 }
 
-// keep stores r as the key's copy. The caller holds the key's lock in the flight table.
-func (c *Cache[K, V]) keep(key K, r *result[V], fetched clock.Time) {
-	if r.expires == 0 || !c.opts.usesMemory() {
+// keep makes r the key's copy, or removes the copy if r is not to be cached.
+// The caller holds the key's lock in the flight table.
+func (c *Cache[K, V]) keep(key K, r *result[V]) {
+	if limit := c.opts.MaxLocalValueBytes; r.expires == 0 || limit > 0 && r.size > limit || !c.opts.usesMemory() {
+		c.deleteCopy(key)
 		return
 	}
-	if limit := c.opts.MaxLocalValueBytes; limit > 0 && r.size > limit {
-		c.copies.Delete(key)
-		return
+	to, other := c.copies, c.absences
+	if r.absent() {
+		to, other = other, to
 	}
-	it, size, expires := item[V]{value: r.value, fetched: fetched, absent: r.absent()}, r.size, r.expires
+
+	// Hits take the fast path until the copy may need a refresh.
+	until, reclaim, generation := r.expires, r.keepUntil, to.Generation()
+	if r.took > 0 || c.ahead != nil {
+		until = c.earlyFrom(&r.life)
+	}
+	if r.recheck {
+		until = min(until, c.recheckTime(r, recheckShare*(1-rand.Float64()/5)))
+		if r.keepUntil == r.expires && c.ahead == nil {
+			reclaim = min(reclaim, c.recheckTime(r, 1))
+		}
+	}
+	if c.ahead != nil {
+		generation = 0 // Its first read takes the slow path, which sets the timer.
+	}
+
+	it := item[V]{
+		value: r.value, recheck: r.recheck, took: uint16(math.Float32bits(float32(r.took)) >> 16),
+		loadedAgo: roundUp(until - r.loaded), left: -roundUp(until - r.expires),
+	}
+	if c.shelf != nil {
+		it.fetchedAgo, it.lagCut = roundUp(until-r.fetched), uint8(rand.Uint32())
+	}
+	size := r.size
 	if c.sizeKey != nil {
 		size += c.sizeKey(key)
 	}
-	if c.shelf != nil {
-		it.lagShare = minLagShare + (1-minLagShare)*rand.Float32()
+	if other != nil {
+		other.Delete(key)
 	}
-	if r.recheck {
-		expires = min(expires, clock.Now().Add(jitter(c.opts.LocalTTL)))
+	to.Put(key, it, size, until, reclaim, generation)
+}
+
+func roundUp(d clock.Time) float32 {
+	f := float32(d)
+	if clock.Time(f) < d {
+		return math.Nextafter32(f, math.MaxFloat32)
 	}
-	fastUntil := expires
-	if r.absent() {
-		fastUntil = 0
-	}
-	c.copies.Put(key, it, size, fastUntil, expires, c.copies.Generation())
+	return f
 }
 
 // weigh returns the bytes that v holds, if anything depends on that.
@@ -102,43 +171,9 @@ func (c *Cache[K, V]) weigh(v V) int64 {
 	return max(0, c.sizeOf(v))
 }
 
-// own returns a value that shares nothing mutable with v.
-func (c *Cache[K, V]) own(v V) (V, error) {
-	if c.clone == nil {
-		return v, nil
+func (c *Cache[K, V]) deleteCopy(key K) {
+	c.copies.Delete(key)
+	if c.absences != nil {
+		c.absences.Delete(key)
 	}
-	return c.clone(v)
-}
-
-// drop forgets the key's copy, and detaches its flights.
-func (c *Cache[K, V]) drop(key K) {
-	c.flights.Invalidate(key, func() { c.copies.Delete(key) })
-}
-
-// listener applies what the store hears.
-type listener[K comparable, V any] struct{ c *Cache[K, V] }
-
-// Drop ignores text that is no key of this build's type, since no copy can have it.
-func (l listener[K, V]) Drop(text string) {
-	if key, err := l.c.keys.Decode(text); err == nil {
-		l.c.drop(key)
-	}
-}
-
-// DropAll detaches first, so that no flight can store a copy behind the clearing.
-func (l listener[K, V]) DropAll() {
-	l.c.flights.InvalidateAll()
-	l.c.copies.Clear()
-}
-
-func (l listener[K, V]) Wake(text string) {
-	if key, err := l.c.keys.Decode(text); err == nil {
-		l.c.flights.Wake(key)
-	}
-}
-
-func (l listener[K, V]) Heard(sent clock.Time, maxLag time.Duration) {
-	l.c.maxLag.Store(int64(maxLag))
-	l.c.heard.Store(int64(sent))
-	l.c.copies.SetHorizon(sent.Add(share(maxLag, minLagShare)))
 }

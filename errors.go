@@ -24,8 +24,9 @@ var (
 )
 
 var (
-	errOwnKey = errors.New("a loader read its own key, directly or through other loaders, and would wait for itself")
-	errGoexit = errors.New("the loader called runtime.Goexit")
+	errOwnKey    = errors.New("a loader read its own key, directly or through other loaders, and would wait for itself")
+	errNotNeeded = errors.New("another flight has done the work of this refresh")
+	errGoexit    = errors.New("the loader called runtime.Goexit")
 )
 
 // wrap says which cache an error is from.

@@ -3,6 +3,7 @@ package larder
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/larder/larder/internal/budget"
@@ -16,15 +17,22 @@ const waitMargin = 3 * time.Second
 
 type flightOf[K comparable, V any] = flight.Flight[K, task[V]]
 
-// task is a flight's state. One goroutine at a time runs the flight and owns it, dependents apart.
+// task is a flight's state. One goroutine at a time runs the flight and owns it, but for dependents and fallback.
 type task[V any] struct {
 	load    func(context.Context) (V, error) // GetWith's loader
 	values  context.Context                  // from Options.LoadContext
 	created clock.Time
+	refresh refresh // for flights of that kind
+	// untraced is set if the result is not to be kept.
+	untraced bool
+	// impatient is set under a batch of the same cache, which may itself hold up the lease that this flight would wait for.
+	impatient bool
 	// errand is nil unless values go to Redis.
 	errand     *errand
 	dependents dependents
-	result     result[V]
+	// fallback is a value in its StaleIfError window that Redis had. Callers read it while the flight runs.
+	fallback atomic.Pointer[result[V]]
+	result   result[V]
 }
 
 // errand is a flight's business with Redis.
@@ -39,7 +47,7 @@ type errand struct {
 }
 
 // newFlight prepares a flight for the table. It returns neither flight nor error if one would have nowhere to look.
-func (c *Cache[K, V]) newFlight(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error), now clock.Time) (*flightOf[K, V], error) {
+func (c *Cache[K, V]) newFlight(r *reader[V], key K, kind flight.Kind) (*flightOf[K, V], error) {
 	if c.closed() {
 		return nil, ErrClosed
 	}
@@ -51,37 +59,38 @@ func (c *Cache[K, V]) newFlight(ctx context.Context, key K, kind flight.Kind, lo
 	} else if err = c.keys.Check(key); kind == flight.Peek {
 		return nil, err
 	}
-	if err == nil && kind != flight.Set {
-		err = ctx.Err()
-	}
 	if err != nil {
 		return nil, err
 	}
 
 	f := &flightOf[K, V]{Key: key, Kind: kind}
-	f.Task.load, f.Task.errand, f.Task.created = load, e, now
-	if kind == flight.Load && c.opts.LoadContext != nil {
-		f.Task.values = c.opts.LoadContext(ctx)
+	f.Task.load, f.Task.errand, f.Task.created, f.Task.untraced = r.load, e, r.began, r.untraced
+	if r.kind == flight.Load && c.opts.LoadContext != nil {
+		f.Task.values = c.opts.LoadContext(r.ctx)
 	}
-	f.Begin(f.Task.created)
+	f.Begin(r.began)
 	return f, nil
 }
 
-// finish gives r to the flight's callers, and keeps it unless the key was invalidated meanwhile.
-func (c *Cache[K, V]) finish(f *flightOf[K, V], r result[V], keep bool) {
-	f.Task.result = r
+// finish gives the result that is set to the flight's callers, and keeps it unless the key was invalidated meanwhile.
+func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
+	r := &f.Task.result
+	if r.fetched = f.Began(); f.Kind == flight.Refresh {
+		c.endRefresh(f.Key, r)
+	}
 	turn := c.flights.Finish(f, func() {
-		if keep {
-			c.keep(f.Key, &f.Task.result, f.Began())
+		if keep && !f.Task.untraced && (r.err == nil || r.absent()) {
+			c.keep(f.Key, r)
 		}
 	})
 	if turn != nil {
-		c.crew.Go([]*flightOf[K, V]{turn})
+		c.crew.Go(job[K, V]{flights: []*flightOf[K, V]{turn}})
 	}
 }
 
 func (c *Cache[K, V]) fail(f *flightOf[K, V], err error) {
-	c.finish(f, result[V]{err: c.wrap(err)}, false)
+	f.Task.result = result[V]{err: c.wrap(err)}
+	c.finish(f, false)
 }
 
 // waitLeft is how much longer the flight may wait to load.
@@ -93,25 +102,32 @@ func (c *Cache[K, V]) waitLeft(f *flightOf[K, V]) time.Duration {
 	return f.Task.created.Add(limit).Sub(clock.Now())
 }
 
-// takeSlot returns the right to run one load, and the flights that still want it. Or it fails them all.
-func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) ([]*flightOf[K, V], *budget.Slot) {
-	slots := c.opts.Budget.slots
-	if slot := slots.TryAcquire(); slot != nil {
-		return flights, slot
+// takeSlot returns the right to run one load, and whether that took a wait. Or it fails all the flights.
+func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) (slot *budget.Slot, waited bool) {
+	slots, background := c.opts.Budget.slots, flights[0].Kind == flight.Refresh
+	if !background {
+		if slot := slots.TryAcquire(); slot != nil {
+			return slot, false
+		}
 	}
 
 	request := slots.NewRequest()
 	defer request.Cancel()
-	for _, f := range flights {
-		f.Task.dependents.lendTo(request)
+	var err error
+	if background {
+		request.EnqueueInBackground()
+	} else {
+		for _, f := range flights {
+			f.Task.dependents.lendTo(request)
+		}
+		err = request.Enqueue()
 	}
-	err := request.Enqueue()
 	if err == nil {
 		timer := time.NewTimer(c.waitLeft(flights[0]))
 		defer timer.Stop()
 		select {
 		case slot := <-request.Granted():
-			return retain(flights, c.stillWanted), slot
+			return slot, true
 		case <-timer.C:
 			err = fmt.Errorf("no load slot came free within LoadTimeout (%v)", c.opts.LoadTimeout)
 		case <-c.life.Done():
@@ -126,7 +142,7 @@ func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) ([]*flightOf[K, V], *b
 	for _, f := range flights {
 		c.fail(f, err)
 	}
-	return nil, nil
+	return nil, false
 }
 
 // retain filters flights in place, calling keep once for each, in order.

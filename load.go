@@ -6,19 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
-	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/watchdog"
 )
-
-// loaded is what the source said of one key, made ready to store.
-type loaded[V any] struct {
-	result[V]
-	data []byte // the encoded value, if it is going to Redis
-}
 
 // loadCall is one call of the loader. It ends once: when the loader returns, panics or exits, or when its time is up.
 // A loader that ignores its context runs on, and keeps its slot, since the source is still busy with it.
@@ -36,6 +28,7 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 	call := &loadCall[K, V]{cache: c, flights: flights}
 	call.life, call.deadline = c.life, began.Add(c.opts.LoadTimeout)
 	call.began, call.slot, call.work = began, slot, call
+	call.scope = scope{parent: &call.loadScope, untraced: flights[0].Task.untraced}
 	if values := flights[0].Task.values; values != nil {
 		call.values = context.WithoutCancel(values)
 	}
@@ -52,11 +45,11 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 	}
 
 	c.counters.loads.Add(uint64(len(flights)))
-	runningLoads.Add(1)
+	scopes.Add(1)
 	var one [1]loaded[V]
 	results, err := one[:0], errGoexit
 	defer func() {
-		runningLoads.Add(-1)
+		scopes.Add(-1)
 		call.end()
 		slot.Release()
 		switch {
@@ -92,8 +85,19 @@ func (call *loadCall[K, V]) conclude(results []loaded[V], err error) {
 	call.cache.fill(call.flights)
 }
 
-func (call *loadCall[K, V]) loads(cache, key any) bool {
-	return cache == any(call.cache) && slices.ContainsFunc(call.flights, func(f *flightOf[K, V]) bool { return f.Key == key.(K) })
+func (call *loadCall[K, V]) relation(cache, key any) relation {
+	if cache != any(call.cache) {
+		return unrelated
+	}
+	switch has := slices.ContainsFunc(call.flights, func(f *flightOf[K, V]) bool { return f.Key == key.(K) }); {
+	case len(call.flights) > 1 && has:
+		return ownBatch
+	case len(call.flights) > 1:
+		return ownCache
+	case has:
+		return ownKey
+	}
+	return unrelated
 }
 
 func (call *loadCall[K, V]) appendDependents(loads []*loadScope) []*loadScope {
@@ -105,68 +109,65 @@ func (call *loadCall[K, V]) appendDependents(loads []*loadScope) []*loadScope {
 
 // callLoader appends a result for each flight. It only reads them, since their time may run out while it works.
 func (c *Cache[K, V]) callLoader(ctx context.Context, flights []*flightOf[K, V], results []loaded[V]) []loaded[V] {
+	switch f := flights[0]; {
+	case f.Task.load != nil:
+		v, err := f.Task.load(ctx)
+		return c.appendLoaded(results, f.Key, v, err)
+	case len(flights) == 1 && c.opts.Load != nil:
+		v, err := c.opts.Load(ctx, f.Key)
+		return c.appendLoaded(results, f.Key, v, err)
+	}
+
+	// A key can have two flights in a batch, if it was invalidated between them.
+	keys, seen := make([]K, 0, len(flights)), make(map[K]bool, len(flights))
 	for _, f := range flights {
-		var v V
-		var err error
-		if f.Task.load != nil {
-			v, err = f.Task.load(ctx)
-		} else {
-			v, err = c.opts.Load(ctx, f.Key)
+		if !seen[f.Key] {
+			seen[f.Key], keys = true, append(keys, f.Key)
 		}
-		var l loaded[V]
-		switch {
-		case err == nil:
-			c.prepare(&l, v)
-		case errors.Is(err, ErrNotFound), errors.Is(err, sql.ErrNoRows):
-			l.err = ErrNotFound
-			if c.opts.NotFoundTTL > 0 {
-				l.expires = clock.Now().Add(jitter(c.opts.NotFoundTTL))
-			}
-		default:
-			l.err = err
+	}
+	values, batchErr := c.opts.LoadMany(ctx, keys)
+	var failed map[K]error
+	if partial, ok := errors.AsType[*BatchError[K]](batchErr); ok && values != nil && allIn(partial.Failed, seen) {
+		failed, batchErr = partial.Failed, nil
+	} else if len(seen) > 1 && reportsAbsence(batchErr) {
+		// It may be true of one key only, and must not pass for the absence of the others.
+		batchErr = fmt.Errorf("LoadMany returned %q for %d keys; leave absent keys out of the map instead", batchErr.Error(), len(seen))
+	}
+	for _, f := range flights {
+		v, found := values[f.Key]
+		err := batchErr
+		if err == nil {
+			err = failed[f.Key]
 		}
-		results = append(results, l)
+		if err == nil && !found {
+			err = ErrNotFound
+		}
+		results = c.appendLoaded(results, f.Key, v, err)
 	}
 	return results
 }
 
-// prepare makes a value ready to store. It is copied, since whoever supplied it may still change it.
-// It is encoded even if Redis is away, so that a value that cannot be fails in the same way at all times.
-func (c *Cache[K, V]) prepare(l *loaded[V], v V) {
-	if c.clone != nil {
-		if v, l.err = c.clone(v); l.err != nil {
-			return
-		}
-	}
-	l.size = c.weigh(v)
-	if c.codec != nil {
-		if l.data, l.err = c.codec.Append(make([]byte, 0, min(l.size, 1<<20)+256), v); l.err != nil {
-			return
-		}
-	}
-	l.value, l.expires = v, clock.Now().Add(jitter(c.opts.TTL))
-}
-
-// record sets a flight's result, and what its lease is to end with.
-func (c *Cache[K, V]) record(f *flightOf[K, V], l *loaded[V], began clock.Time) {
-	var outcome store.Outcome
-	switch {
-	case l.expires != 0:
-	case l.absent():
-		outcome.Kind = store.NotFound
-	case c.closed():
-		outcome.Kind, l.err = store.Withdrawn, c.wrap(ErrClosed)
+func (c *Cache[K, V]) appendLoaded(results []loaded[V], key K, v V, err error) []loaded[V] {
+	results = append(results, loaded[V]{})
+	switch l := &results[len(results)-1]; {
+	case err == nil:
+		c.prepare(l, key, v, c.opts.staleWindow())
+	case reportsAbsence(err):
+		l.err, l.life = ErrNotFound, newLife(clock.Now(), c.opts.NotFoundTTL, 0, maxDuration)
 	default:
-		c.counters.loadErrors.Add(1)
-		outcome = store.Outcome{Kind: store.LoadFailed, Message: fmt.Sprint(l.err)}
-		l.err = c.wrap(fmt.Errorf("load: %w", l.err))
+		l.err = err
 	}
-	f.Task.result = l.result
-	if e := f.Task.errand; e != nil && holdsLease(e) {
-		e.Entry, e.Outcome = l.entry(clock.Now().Sub(began)), outcome
-	}
+	return results
 }
 
-func (l *loaded[V]) entry(took time.Duration) store.Entry {
-	return store.Entry{Data: l.data, Absent: l.absent(), Loaded: clock.Now(), Took: took, Expires: l.expires, KeepUntil: l.expires}
+func reportsAbsence(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(err, sql.ErrNoRows) }
+
+// allIn tells a batch's own error from another batch's that the loader passed on.
+func allIn[K comparable](failed map[K]error, batch map[K]bool) bool {
+	for key := range failed {
+		if !batch[key] {
+			return false
+		}
+	}
+	return true
 }

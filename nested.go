@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/larder/larder/internal/budget"
@@ -19,19 +18,24 @@ import (
 // maxSyncWait bounds how long such a read waits for a heartbeat before it does without older copies.
 const maxSyncWait = 250 * time.Millisecond
 
-// runningLoads spares hits the walk through their context while no loader is running.
-var runningLoads atomic.Int64
+// relation is how a key stands to the loads that are waiting for a read of it.
+type relation uint8
 
-type scopeKey struct{}
+const (
+	unrelated relation = iota
+	ownCache           // one of them is a batch of the same cache
+	ownBatch           // that batch has the key, so the read needs a flight of its own
+	ownKey             // one of them is the load of this key alone: a true cycle
+)
 
 // loadScope is the context of one call of a loader.
 type loadScope struct {
 	loadContext
+	scope scope
 	began clock.Time
 	slot  *budget.Slot
 	work  interface {
-		// loads reports whether the key of the cache is one that this call is loading.
-		loads(cache, key any) bool
+		relation(cache, key any) relation
 		// appendDependents appends the loads that wait for this one.
 		appendDependents([]*loadScope) []*loadScope
 	}
@@ -42,21 +46,9 @@ type loadScope struct {
 
 func (s *loadScope) Value(key any) any {
 	if key == (scopeKey{}) {
-		return s
+		return &s.scope
 	}
 	return s.loadContext.Value(key)
-}
-
-func underLoader(ctx context.Context) bool {
-	return runningLoads.Load() != 0 && ctx.Value(scopeKey{}) != nil
-}
-
-// loaderOf returns the running load whose context ctx derives from, or nil.
-func loaderOf(ctx context.Context) *loadScope {
-	if s, _ := ctx.Value(scopeKey{}).(*loadScope); s != nil && !s.over.Load() {
-		return s
-	}
-	return nil
 }
 
 // catchUp prepares a read under parent, and returns how recently a copy or a flight must have begun to serve it.
@@ -111,13 +103,17 @@ type dependents struct {
 	request *budget.Request // the flight's latest wait for a slot
 }
 
-// waitUnder records that parent waits for f. It is false if f, in turn, waits for parent.
+// waitUnder records that parent waits for f, and returns how f's key then stands to parent.
 // The record comes first, so that of two loaders that begin to wait for each other at once, one notices.
-func waitUnder[K comparable, V any](parent *loadScope, c *Cache[K, V], f *flightOf[K, V]) bool {
+func waitUnder[K comparable, V any](parent *loadScope, c *Cache[K, V], f *flightOf[K, V]) relation {
 	for _, blocker := range f.Blockers() {
 		parent.waitFor(&blocker.Task.dependents)
 	}
-	return f.Kind != flight.Load || !parent.blocks(c, f.Key)
+	if f.Kind == flight.Peek {
+		return unrelated
+	}
+	c.misses.flush()
+	return parent.relationTo(c, f.Key)
 }
 
 // waitFor records that s waits for a flight.
@@ -137,6 +133,8 @@ func (d *dependents) appendTo(loads []*loadScope) []*loadScope {
 	return append(loads, d.loads...)
 }
 
+func (d *dependents) any() bool { return len(d.appendTo(nil)) > 0 }
+
 // lendTo offers request the slots of all loads that wait for the flight, now or later.
 func (d *dependents) lendTo(request *budget.Request) {
 	d.mu.Lock()
@@ -152,9 +150,12 @@ func lend(request *budget.Request, loads ...*loadScope) {
 	}
 }
 
-// blocks reports whether the key's load is s, or waits for s.
-func (s *loadScope) blocks(cache, key any) bool {
-	return slices.ContainsFunc(withAncestors([]*loadScope{s}), func(a *loadScope) bool { return a.work.loads(cache, key) })
+// relationTo returns the closest relation of the key to s, or to a load that waits for s.
+func (s *loadScope) relationTo(cache, key any) (closest relation) {
+	for _, a := range withAncestors([]*loadScope{s}) {
+		closest = max(closest, a.work.relation(cache, key))
+	}
+	return closest
 }
 
 // withAncestors returns the running loads among these, and all that wait for them, directly or not.

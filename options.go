@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/larder/larder/internal/budget"
@@ -15,12 +17,16 @@ import (
 )
 
 const (
-	defaultMaxBytes      = 64 << 20
-	defaultMaxValueBytes = 4 << 20
-	defaultMaxLoads      = 32
-	defaultLoadTimeout   = 30 * time.Second
-	maxDefaultLocalTTL   = time.Minute
-	queuedPerLoad        = 128
+	defaultMaxBytes        = 64 << 20
+	defaultMaxValueBytes   = 4 << 20
+	defaultMaxLoads        = 32
+	defaultLoadTimeout     = 30 * time.Second
+	maxDefaultLocalTTL     = time.Minute
+	defaultMaxBatch        = 100
+	defaultSoftTimeout     = 500 * time.Millisecond
+	defaultKnownKeysMaxAge = time.Hour
+	maxRefreshAhead        = 0.9
+	queuedPerLoad          = 128
 
 	// minDuration catches a number written without its unit, as in TTL: 300.
 	minDuration = time.Millisecond
@@ -43,19 +49,49 @@ type Options[K comparable, V any] struct {
 	// drawn from 80 to 100% of it, so that keys filled together do not expire together.
 	TTL time.Duration
 
+	// Lifetime bounds one value's life further, stale windows included: say, to the time left to a token.
+	// Zero or less means that it is not cached. Return math.MaxInt64 to leave a value to TTL and the windows.
+	Lifetime func(key K, value V) time.Duration
+
 	// LocalTTL is how often a copy is checked against Redis, in case Redis was changed behind the
 	// cache's back. It applies with both tiers only. Default: half of TTL, at most a minute.
 	LocalTTL time.Duration
 
 	// NotFoundTTL is how long an absence is cached. If you set it, invalidate after inserts too.
-	// Default: absences are not cached.
+	// Absences get a tenth as much memory again as values. Default: they are not cached.
 	NotFoundTTL time.Duration
+
+	// StaleWhileRevalidate is how long past TTL a value is still returned at once, while it is refreshed in the background.
+	StaleWhileRevalidate time.Duration
+
+	// StaleIfError is how long past TTL a value answers for a load that fails, is shed, or outlasts SoftTimeout or
+	// the caller's deadline. It also keeps copies in service while the link is down, so MaxLag no longer bounds them.
+	StaleIfError time.Duration
+
+	// SoftTimeout is how long a caller waits for a load if StaleIfError has a value for it. Default: 500 ms.
+	SoftTimeout time.Duration
+
+	// EarlyRefresh is the beta of XFetch. A read refreshes a value in the background if the time left to it is
+	// under beta × its last load's duration × −ln(random), and under a quarter of its life. Default: 1. Negative is off.
+	EarlyRefresh float64
+
+	// RefreshAhead renews a value by timer when this share of its life is left, up to 0.9,
+	// if it has been read since it was loaded. See also [Cache.Pin]. Default: off.
+	RefreshAhead float64
 
 	// Load reads a value from the source, and reports an absence with [ErrNotFound] or
 	// [database/sql.ErrNoRows]. Its result is shared, so its context is not any caller's: it has its own
 	// deadline and none of their values. Pass that context to any cache that Load itself reads.
 	// Its goroutine is reused, so it must not return with [runtime.LockOSThread] in force.
 	Load func(ctx context.Context, key K) (V, error)
+
+	// LoadMany reads several values at once, and leaves out the keys that do not exist. An error fails all of them,
+	// unless it is a [*BatchError] that comes with a map. It also serves concurrent misses and refreshes of single keys.
+	// Either loader alone is enough; with both, Load serves batches of one.
+	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
+
+	// MaxBatch is the most keys that LoadMany is given. Default: 100.
+	MaxBatch int
 
 	// LoadContext opts in to passing values to the loader. It is given the context of the caller who
 	// starts a load, and the loader sees the values of the context that it returns.
@@ -74,6 +110,21 @@ type Options[K comparable, V any] struct {
 
 	// Budget replaces MaxLoads and MaxQueuedLoads with limits that several caches share.
 	Budget *Budget
+
+	// WarmStart has running processes share their hottest keys, up to 20,000, and a new one
+	// fetch those from Redis. It never loads. [Cache.Ready] waits for it.
+	WarmStart bool
+
+	// WarmProgress is told how many keys a [Cache.Warm] has done so far, and how many of those failed.
+	WarmProgress func(done, failed int)
+
+	// KnownKeys lists every key that exists, from the primary database. A Bloom filter of them then answers reads of other
+	// keys with [ErrNotFound]. You must invalidate after each insert, which adds the key in every process.
+	// Each process calls it at the start, at intervals, and after a gap in the link, outside MaxLoads. It needs a Store.
+	KnownKeys func(ctx context.Context) iter.Seq2[K, error]
+
+	// KnownKeysMaxAge is how long a filter is trusted. It is rebuilt before then. Default: an hour.
+	KnownKeysMaxAge time.Duration
 
 	// MaxBytes and MaxEntries bound process memory. With neither, MaxBytes is 64 MiB.
 	MaxBytes   int64
@@ -159,6 +210,11 @@ func defaultQueue(maxLoads int) int { return min(maxLoads, 1<<20) * queuedPerLoa
 
 func (o *Options[K, V]) usesRedis() bool  { return o.Store != nil && o.Tiers != LocalOnly }
 func (o *Options[K, V]) usesMemory() bool { return o.Tiers != RedisOnly }
+func (o *Options[K, V]) hasLoader() bool  { return o.Load != nil || o.LoadMany != nil }
+
+func (o *Options[K, V]) staleWindow() time.Duration {
+	return max(o.StaleWhileRevalidate, o.StaleIfError)
+}
 
 // check names every option that is bad, or that contradicts another.
 func (o *Options[K, V]) check() error {
@@ -178,6 +234,11 @@ func (o *Options[K, V]) check() error {
 	duration("LocalTTL", o.LocalTTL)
 	duration("NotFoundTTL", o.NotFoundTTL)
 	duration("LoadTimeout", o.LoadTimeout)
+	duration("StaleWhileRevalidate", o.StaleWhileRevalidate)
+	duration("StaleIfError", o.StaleIfError)
+	duration("SoftTimeout", o.SoftTimeout)
+	duration("KnownKeysMaxAge", o.KnownKeysMaxAge)
+	count("MaxBatch", int64(o.MaxBatch))
 	count("MaxLoads", int64(o.MaxLoads))
 	count("MaxQueuedLoads", int64(o.MaxQueuedLoads))
 	count("MaxBytes", o.MaxBytes)
@@ -197,6 +258,16 @@ func (o *Options[K, V]) check() error {
 	refuse(o.ShareValues && o.Clone != nil, "Clone contradicts ShareValues; set one of them")
 	refuse(o.Budget != nil && o.Budget.slots == nil, "Budget must come from NewBudget, with a positive size")
 	refuse(o.Budget != nil && (o.MaxLoads != 0 || o.MaxQueuedLoads != 0), "Budget contradicts MaxLoads and MaxQueuedLoads; set one or the others")
+
+	refuse(math.IsNaN(o.EarlyRefresh) || math.IsInf(o.EarlyRefresh, 0), "EarlyRefresh is not a finite number")
+	refuse(math.IsNaN(o.RefreshAhead) || o.RefreshAhead < 0 || o.RefreshAhead > maxRefreshAhead, "RefreshAhead must be between 0 and %v", maxRefreshAhead)
+	refuse(o.RefreshAhead != 0 && (!o.hasLoader() || !o.usesMemory()), "RefreshAhead needs Load or LoadMany, and values in process memory")
+	refuse(o.SoftTimeout != 0 && o.StaleIfError == 0, "SoftTimeout needs StaleIfError")
+	refuse(o.MaxBatch != 0 && o.LoadMany == nil, "MaxBatch needs LoadMany")
+	refuse(o.WarmStart && (o.Store == nil || o.Tiers != Both), "WarmStart needs a Store and both Tiers")
+	refuse(o.KnownKeys != nil && o.Store == nil, "KnownKeys needs a Store, whose link tells each process of new keys")
+	refuse(o.KnownKeys != nil && !o.hasLoader(), "KnownKeys needs Load or LoadMany")
+	refuse(o.KnownKeysMaxAge != 0 && o.KnownKeys == nil, "KnownKeysMaxAge needs KnownKeys")
 
 	// Codec and Version are allowed without a Store, so that a service's tests can leave out only that.
 	const needsMemory, needsRedis = "%s has no effect when Tiers is RedisOnly", "%s has no effect when Tiers is LocalOnly"
@@ -218,6 +289,10 @@ func (o *Options[K, V]) setDefaults() {
 	}
 	o.LocalTTL = cmp.Or(o.LocalTTL, min(o.TTL/2, maxDefaultLocalTTL))
 	o.LoadTimeout = cmp.Or(o.LoadTimeout, defaultLoadTimeout)
+	o.SoftTimeout = cmp.Or(o.SoftTimeout, defaultSoftTimeout)
+	o.EarlyRefresh = cmp.Or(o.EarlyRefresh, 1)
+	o.MaxBatch = cmp.Or(o.MaxBatch, defaultMaxBatch)
+	o.KnownKeysMaxAge = cmp.Or(o.KnownKeysMaxAge, defaultKnownKeysMaxAge)
 	o.MaxValueBytes = cmp.Or(o.MaxValueBytes, defaultMaxValueBytes)
 	if o.Budget == nil {
 		loads := cmp.Or(o.MaxLoads, defaultMaxLoads)

@@ -1,6 +1,8 @@
 package larder_test
 
 import (
+	"context"
+	"iter"
 	"testing"
 	"time"
 
@@ -21,6 +23,12 @@ func TestNewNamesABadOption(t *testing.T) {
 		"Options.Name must":          func(o *options) { o.Name = "a:b" },
 		"Options.Store":              func(o *options) { o.Store = store },
 		"Options.Policy":             func(o *options) { o.Policy = 9 },
+		"Options.RefreshAhead must": func(o *options) { o.RefreshAhead = 1 },
+		"Options.RefreshAhead needs": func(o *options) { o.RefreshAhead = 0.2 },
+		"Options.SoftTimeout": func(o *options) { o.SoftTimeout = time.Second },
+		"Options.MaxBatch": func(o *options) { o.MaxBatch = 5 },
+		"Options.WarmStart": func(o *options) { o.WarmStart = true },
+		"Options.KnownKeys needs a Store": func(o *options) { o.KnownKeys = func(context.Context) iter.Seq2[string, error] { return nil } },
 		"Options.Tiers is not":       func(o *options) { o.Tiers = 9 },
 		"Options.Tiers is RedisOnly": func(o *options) { o.Tiers = larder.RedisOnly },
 		"Options.LocalTTL needs":     func(o *options) { o.LocalTTL = time.Second },

@@ -3,10 +3,18 @@ package larder
 import (
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
 )
+
+// This file is the read path: copy, flight, Redis, slot, lease, load and fill.
+// Single reads, batches, refreshes and warm-up all take it.
+
+// maxReadBatch bounds the keys of one round trip to Redis.
+const maxReadBatch = 1000
 
 // Get returns the key's value from process memory, else Redis, else the loader.
 // Concurrent callers, in this process and in others, share one load.
@@ -14,28 +22,28 @@ import (
 // It returns [ErrNotFound] if the key does not exist, or is not cached and there is no loader.
 // If ctx ends first Get returns its error, and the load goes on for the other callers.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
-	if !underLoader(ctx) {
+	if ordinary(ctx) {
 		if e := c.copies.Hit(key); e != nil {
 			if c.clone == nil {
 				return e.Item.value, nil
 			}
-			return c.handOut(result[V]{value: e.Item.value})
+			return c.handOut(e.Item.value, nil)
 		}
 	}
-	if c.opts.Load == nil {
-		return c.handOut(c.read(ctx, key, flight.Peek, nil))
-	}
-	return c.handOut(c.read(ctx, key, flight.Load, nil))
+	l := [1]lookup[K, V]{{key: key}}
+	c.read(ctx, l[:], c.defaultKind(), nil)
+	return c.handOut(l[0].value, l[0].err)
 }
 
 // GetWith is [Cache.Get] with a loader for this call, for keys that are digests of what the loader needs:
-// a search filter, or a secret token. Callers with equal keys share one result, so the key must
-// determine it. load may still run after GetWith has returned because ctx ended.
+// a search filter, or a secret token. Callers with equal keys share one result, so the key must determine it.
+// load may still run after GetWith has returned, to refresh the value or because ctx ended. No timer runs it.
 func (c *Cache[K, V]) GetWith(ctx context.Context, key K, load func(context.Context) (V, error)) (V, error) {
 	if load == nil {
-		return c.handOut(result[V]{err: c.wrap(errors.New("GetWith was given a nil loader"))})
+		var zero V
+		return zero, c.wrap(errors.New("GetWith was given a nil loader"))
 	}
-	return c.handOut(c.hitOrRead(ctx, key, flight.Load, load))
+	return c.handOut(c.readOne(ctx, key, flight.Load, load))
 }
 
 // Peek is [Cache.Get] without loading. It reports false for a key that is not cached, or is cached as absent.
@@ -43,112 +51,133 @@ func (c *Cache[K, V]) GetWith(ctx context.Context, key K, load func(context.Cont
 // When Redis fails, a cache with a loader reports false. One without has nowhere else
 // that the value could be found, so there Peek and Get return the failure.
 func (c *Cache[K, V]) Peek(ctx context.Context, key K) (V, bool, error) {
-	r := c.hitOrRead(ctx, key, flight.Peek, nil)
-	v, err := c.handOut(r)
-	if r.absent() {
+	v, err := c.handOut(c.readOne(ctx, key, flight.Peek, nil))
+	if isAbsence(err) {
 		return v, false, nil
 	}
 	return v, err == nil, err
 }
 
-func (c *Cache[K, V]) hitOrRead(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error)) result[V] {
-	if !underLoader(ctx) {
+func (c *Cache[K, V]) readOne(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error)) (V, error) {
+	if ordinary(ctx) {
 		if e := c.copies.Hit(key); e != nil {
-			return result[V]{value: e.Item.value}
+			return e.Item.value, nil
 		}
 	}
-	return c.read(ctx, key, kind, load)
+	l := [1]lookup[K, V]{{key: key}}
+	c.read(ctx, l[:], kind, load)
+	return l[0].value, l[0].err
 }
 
-// handOut gives a caller its own copy of a result.
-func (c *Cache[K, V]) handOut(r result[V]) (V, error) {
-	if r.err != nil {
-		return r.value, r.err
+func (c *Cache[K, V]) defaultKind() flight.Kind {
+	if c.opts.hasLoader() {
+		return flight.Load
 	}
-	v, err := c.own(r.value)
+	return flight.Peek
+}
+
+// handOut gives a caller its own copy of a value.
+func (c *Cache[K, V]) handOut(v V, err error) (V, error) {
+	if err != nil || c.clone == nil {
+		return v, err
+	}
+	v, err = c.clone(v)
 	return v, c.wrap(err)
 }
 
-// read is the way of a read that the fast path could not answer: a closer look for a copy, and then a flight.
-func (c *Cache[K, V]) read(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error)) result[V] {
-	parent := loaderOf(ctx)
-	since := c.catchUp(ctx, parent)
-	r, found := c.findCopy(key, since)
-	if found {
-		return r
-	}
-
-	began := clock.Now()
-	f := c.flights.Join(key, kind, max(since, c.joinableSince(began)))
-	if f != nil {
-		c.counters.coalesced.Add(1)
-	} else if f, r = c.startFlight(ctx, key, kind, load, since, began); f == nil {
-		return r
-	}
-	c.counters.localMisses.Add(1)
-	if parent != nil && !waitUnder(parent, c, f) {
-		f.Leave()
-		return result[V]{err: c.wrap(errOwnKey)}
-	}
-
-	if err := f.Wait(ctx); err != nil {
-		return result[V]{err: c.wrap(err)}
-	}
-	if r = f.Task.result; r.expires != 0 && r.expires <= began {
-		// The flight stalled with its value in hand, and this caller came after the value's end.
-		return c.read(ctx, key, kind, load)
-	}
-	return r
+// reader is one call that the fast path could not answer.
+type reader[V any] struct {
+	scope
+	ctx  context.Context
+	kind flight.Kind
+	load func(context.Context) (V, error) // GetWith's loader
+	// began is when the call did. Nothing whose fetch began by since may answer it.
+	began, since clock.Time
 }
 
-// startFlight returns the flight for a read to wait for, or else the read's result.
-func (c *Cache[K, V]) startFlight(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error), since, now clock.Time) (*flightOf[K, V], result[V]) {
-	f, err := c.newFlight(ctx, key, kind, load, now)
-	if parent := loaderOf(ctx); err == nil && kind == flight.Load && parent != nil && parent.blocks(c, key) {
-		f, err = nil, errOwnKey
-	}
-	if f != nil {
-		var r result[V]
-		var found bool
-		var role flight.Role
-		f, role = c.flights.Start(f, max(since, c.joinableSince(f.Began())), func() bool {
-			r, found = c.findCopy(key, since)
-			return found
-		})
-		switch {
-		case found:
-			return nil, r
-		case role == flight.Started:
-			c.crew.Go([]*flightOf[K, V]{f})
-		case role == flight.Joined:
-			c.counters.coalesced.Add(1)
-		}
-		if f != nil {
-			return f, r
-		}
-		err = ErrClosed
-	}
-	c.counters.localMisses.Add(1)
-	if err == nil {
-		return nil, result[V]{err: ErrNotFound}
-	}
-	return nil, result[V]{err: c.wrap(err)}
+// lookup is one key of such a call.
+type lookup[K comparable, V any] struct {
+	key K
+	result[V]
+	flight *flightOf[K, V] // what the result is still to come from
 }
 
-// fetch takes flights from a local miss to their results. Each step finishes
-// the flights that it can, hands others to a wait, and passes on the rest.
+// read gives each lookup its result.
+func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind flight.Kind, load func(context.Context) (V, error)) {
+	r := reader[V]{scope: scopeOf(ctx), ctx: ctx, kind: kind, load: load}
+	r.since = c.catchUp(ctx, r.parent)
+	r.began = clock.Now()
+
+	var started []*flightOf[K, V]
+	for i := range lookups {
+		if l := &lookups[i]; !c.answerFromMemory(&r, l) && c.board(&r, l) {
+			started = append(started, l.flight)
+		}
+	}
+	if len(started) > 0 {
+		c.crew.Go(job[K, V]{flights: started})
+	}
+	for i := range lookups {
+		if l := &lookups[i]; l.flight != nil && !c.await(&r, l) {
+			*l = lookup[K, V]{key: l.key}
+			c.read(ctx, lookups[i:i+1], kind, load)
+		}
+	}
+}
+
+// job is work for the crew: flights to fetch or, once they have a slot, to load.
+type job[K comparable, V any] struct {
+	flights []*flightOf[K, V]
+	slot    *budget.Slot
+}
+
+func (c *Cache[K, V]) run(j job[K, V]) {
+	if j.slot != nil {
+		c.leaseAndLoad(j.flights, j.slot)
+	} else {
+		c.fetch(j.flights)
+	}
+}
+
+// fetch takes flights of one call from a local miss to their results. Each step
+// finishes the flights that it can, hands others to a wait, and passes on the rest.
 func (c *Cache[K, V]) fetch(flights []*flightOf[K, V]) {
-	if flights = c.readRedis(flights); len(flights) == 0 {
-		return
+	for chunk := range slices.Chunk(flights, maxReadBatch) {
+		missed := c.readRedis(chunk)
+		if len(missed) > 0 && !c.gather(missed) {
+			c.dispatch(missed, len(flights) <= maxReadBatch)
+		}
 	}
-	// The slot comes before the lease: a process that holds a lease but cannot load would stall the fleet.
-	flights, slot := c.takeSlot(flights)
-	if slot == nil {
-		return
+}
+
+// dispatch loads flights in batches, each in a slot of its own. However many there are, they take
+// one place in the queue. With keepLast, the last batch is loaded on this goroutine.
+//
+// The slot comes before the lease: a process that held a lease but could not load would stall the fleet.
+func (c *Cache[K, V]) dispatch(flights []*flightOf[K, V], keepLast bool) {
+	size := c.batchSize(flights[0])
+	for len(flights) > 0 {
+		slot, waited := c.takeSlot(flights)
+		if slot == nil {
+			return
+		}
+		n := min(size, len(flights))
+		batch := flights[:n:n]
+		if flights = flights[n:]; waited {
+			batch = retain(batch, c.stillWanted)
+		}
+		if keepLast && len(flights) == 0 {
+			c.leaseAndLoad(batch, slot)
+		} else {
+			c.crew.Go(job[K, V]{batch, slot})
+		}
 	}
-	if flights = c.takeLeases(flights); len(flights) == 0 {
+}
+
+func (c *Cache[K, V]) leaseAndLoad(flights []*flightOf[K, V], slot *budget.Slot) {
+	if flights = c.takeLeases(flights); len(flights) > 0 {
+		c.load(flights, slot) // It ends with fill.
+	} else {
 		slot.Release()
-		return
 	}
-	c.load(flights, slot)
 }

@@ -2,7 +2,6 @@ package larder
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -37,13 +36,11 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 
 	return retain(flights, func(f *flightOf[K, V]) bool {
 		e := f.Task.errand
-		if e.State == store.Found {
-			if r, ok := c.open(e); ok {
-				c.counters.redisHits.Add(1)
-				c.finish(f, r, true)
-				return false
-			}
-			e.State = store.Missing
+		if !e.alone && f.Task.fallback.Load() != nil {
+			f.Task.fallback.Store(nil)
+		}
+		if e.State == store.Found && c.useEntry(f) {
+			return false
 		}
 		c.noteMiss(e)
 		switch {
@@ -51,7 +48,7 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 			c.goAlone(e)
 		case e.Outcome.Kind != "":
 			return c.shareOutcome(f)
-		case e.Lease.Stamp != "" && !e.alone && (f.Kind == flight.Load || e.Lease.ForSet):
+		case e.Lease.Stamp != "" && !e.alone && (f.Kind != flight.Peek || e.Lease.ForSet):
 			go c.awaitLease(f)
 			return false
 		}
@@ -59,27 +56,40 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 	})
 }
 
-// open decodes the entry that a ticket found. It is false if the entry is of no use.
-func (c *Cache[K, V]) open(e *errand) (result[V], bool) {
+// useEntry finishes the flight with the entry that it found, if that will do. Otherwise it may serve as a fallback.
+func (c *Cache[K, V]) useEntry(f *flightOf[K, V]) bool {
+	e := f.Task.errand
+	entry := e.Entry
+	e.State, e.Entry = store.Missing, store.Entry{}
+
 	// The entry may come from a build with a longer TTL than this one's.
-	ttl := c.opts.TTL
-	if e.Entry.Absent {
-		ttl = c.opts.NotFoundTTL
+	r := result[V]{from: FromRedis, recheck: true, fetched: f.Began()}
+	ttl, window := c.opts.TTL, c.opts.staleWindow()
+	if entry.Absent {
+		r.err, ttl, window = ErrNotFound, c.opts.NotFoundTTL, 0
 	}
-	r := result[V]{expires: min(e.Entry.Expires, e.Entry.Loaded.Add(ttl)), recheck: true}
-	data := e.Entry.Data
-	e.Entry.Data = nil
-	switch {
-	case clock.Now() >= r.expires:
-		return r, false
-	case e.Entry.Absent:
-		r.err = ErrNotFound
-		return r, true
+	r.life = life{loaded: entry.Loaded, took: entry.Took, expires: min(entry.Expires, entry.Loaded.Add(ttl))}
+	if r.keepUntil = r.expires; window > 0 {
+		r.keepUntil = min(entry.KeepUntil, entry.Loaded.Add(ttl+window))
 	}
-	if err := c.decode(data, &r); err != nil {
+
+	enough := c.satisfies(f, &r.life)
+	if !enough && (c.opts.StaleIfError == 0 || f.Kind == flight.Refresh) {
+		return false
+	}
+	if !entry.Absent && c.decode(entry.Data, &r) != nil {
 		e.Corrupt = true
+		return false
 	}
-	return r, !e.Corrupt
+	if !enough {
+		fallback := r
+		f.Task.fallback.Store(&fallback)
+		return false
+	}
+	c.counters.redisHits.Add(1)
+	f.Task.result = r
+	c.finish(f, true)
+	return true
 }
 
 func (c *Cache[K, V]) decode(data []byte, r *result[V]) (err error) {
@@ -114,12 +124,13 @@ func (c *Cache[K, V]) goAlone(e *errand) {
 // needsLoad finishes a flight that missed and may not load, and otherwise reports true.
 func (c *Cache[K, V]) needsLoad(f *flightOf[K, V]) bool {
 	switch e := f.Task.errand; {
-	case f.Kind == flight.Load:
+	case f.Kind != flight.Peek:
 		return true
-	case e.State == store.Failed && !e.Owed && c.opts.Load == nil:
+	case e.State == store.Failed && !e.Owed && !c.opts.hasLoader():
 		c.fail(f, fmt.Errorf("reading from Redis: %w", e.Err))
 	default:
-		c.finish(f, result[V]{err: ErrNotFound}, false)
+		f.Task.result.err = ErrNotFound
+		c.finish(f, false)
 	}
 	return false
 }
@@ -130,7 +141,8 @@ func (c *Cache[K, V]) shareOutcome(f *flightOf[K, V]) bool {
 	case store.LoadFailed:
 		c.fail(f, fmt.Errorf("the load that this read waited for failed: %q", e.Outcome.Message))
 	case store.NotFound:
-		c.finish(f, result[V]{err: ErrNotFound}, false)
+		f.Task.result.err = ErrNotFound
+		c.finish(f, true) // Keeping it removes any stale copy.
 	default:
 		e.alone = true
 		return c.needsLoad(f)
@@ -144,7 +156,10 @@ func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
 		return retain(flights, c.stillWanted)
 	}
 	if !c.opts.usesRedis() {
-		return flights
+		return retain(flights, c.stillNeeded)
+	}
+	for _, f := range flights {
+		f.Task.errand.alone = f.Task.errand.alone || f.Task.untraced
 	}
 	c.shelf.Claim(ticketsOf(flights, func(e *errand) bool { return !e.alone }))
 
@@ -159,6 +174,16 @@ func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
 		}
 		return true
 	})
+}
+
+// stillNeeded stands in for the lease when values stay in the process: it keeps a refresh and a load from both running.
+func (c *Cache[K, V]) stillNeeded(f *flightOf[K, V]) bool {
+	if f.Kind != flight.Refresh || f.Open(func() bool { return c.superseded(f) }) {
+		return true
+	}
+	f.Task.result.err = errNotNeeded
+	c.finish(f, false)
+	return false
 }
 
 // stillWanted fails a flight that nobody waits for, so that a backlog of those cannot keep the source busy.
@@ -182,7 +207,7 @@ func (c *Cache[K, V]) awaitLease(f *flightOf[K, V]) {
 		if e.waits++; e.waits == 1 {
 			c.counters.leaseWaits.Add(1)
 		}
-		if e.waits > minPatience && clock.Now().Sub(f.Task.created) > minWait && rand.N(impatience) == 0 {
+		if f.Task.impatient || e.waits > minPatience && clock.Now().Sub(f.Task.created) > minWait && rand.N(impatience) == 0 {
 			e.alone = true
 		}
 	}
@@ -217,42 +242,6 @@ func (c *Cache[K, V]) awaitLease(f *flightOf[K, V]) {
 		c.goAlone(e)
 	}
 	c.fetch([]*flightOf[K, V]{f})
-}
-
-// fill ends the leases of flights that have loaded, and finishes them. Each has its result set.
-func (c *Cache[K, V]) fill(flights []*flightOf[K, V]) {
-	leased := ticketsOf(flights, holdsLease)
-	if len(leased) > 0 {
-		c.shelf.Settle(leased)
-	}
-	for _, f := range flights {
-		r, keep := f.Task.result, true
-		if e := f.Task.errand; e != nil && !e.alone {
-			// A load's flight has heard of every write since its read. A Set's has not, and relies on the fence.
-			keep = c.noteFill(e) && (f.Kind != flight.Set || e.State == store.Filled)
-			// A value that Redis cannot hold is not worth looking for there.
-			r.recheck = !errors.Is(e.Err, store.ErrTooLarge)
-		} else {
-			r.recheck = e != nil && e.Outcome.Kind != store.Unshared
-		}
-		c.finish(f, r, keep)
-	}
-}
-
-// noteFill counts how a fill went, and reports whether its value may be kept in process memory.
-func (c *Cache[K, V]) noteFill(e *errand) bool {
-	e.Entry.Data = nil
-	switch {
-	case e.State == store.Rejected:
-		c.counters.rejectedFill.Add(1)
-		return false
-	case errors.Is(e.Err, store.ErrTooLarge):
-		c.counters.oversize.Add(1)
-		c.log.Warn("larder: a value stays out of Redis, so each process loads it for itself", "error", e.Err)
-	case e.State == store.Failed:
-		c.goAlone(e)
-	}
-	return true
 }
 
 func holdsLease(e *errand) bool { return e.State == store.Won }

@@ -1,11 +1,19 @@
 package larder
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/larder/larder/internal/local"
+)
 
 // Stats counts what a cache has done in this process.
 type Stats struct {
 	// LocalHits and LocalMisses add up to the number of reads.
 	LocalHits, LocalMisses uint64
+	// StaleHits counts reads that were answered from a stale window.
+	StaleHits uint64
+	// Filtered counts local misses that the filter of KnownKeys answered.
+	Filtered uint64
 	// Coalesced counts local misses that shared another caller's flight.
 	Coalesced uint64
 	// RedisHits counts flights that Redis answered, and RedisMisses those that found nothing there at first.
@@ -20,6 +28,8 @@ type Stats struct {
 
 	// Loads counts keys asked of the source, and LoadErrors those that failed. An absence is not a failure.
 	Loads, LoadErrors uint64
+	// Refreshes counts flights in the background, and RefreshErrors those that failed. Most find a newer value in Redis.
+	Refreshes, RefreshErrors uint64
 	// LoadsShed counts flights that ended with ErrOverloaded.
 	LoadsShed uint64
 	// RejectedFills counts values that were not stored because their lease was gone, usually to an invalidation.
@@ -32,20 +42,31 @@ type Stats struct {
 	// Entries and Bytes describe process memory now. With MaxEntries alone, values are not weighed.
 	Entries int
 	Bytes   int64
+	// Absences is how many are cached in process memory. They are not among Entries, but are in Bytes.
+	Absences int
 }
 
 type counters struct {
-	localMisses, coalesced                            atomic.Uint64
-	redisHits, redisMisses, redisErrors, corrupt      atomic.Uint64
-	leaseWaits, loads, loadErrors, shed, rejectedFill atomic.Uint64
-	oversize                                          atomic.Uint64
+	localMisses, coalesced                                      atomic.Uint64
+	redisHits, redisMisses, redisErrors, corrupt                atomic.Uint64
+	leaseWaits, loads, loadErrors, shed, rejectedFill           atomic.Uint64
+	untracedHits, staleHits, filtered, refreshes, refreshErrors atomic.Uint64
+	oversize                                                    atomic.Uint64
 }
 
 // Stats returns the cache's counters. They are not all read in the same instant.
 func (c *Cache[K, V]) Stats() Stats {
 	tier, n := c.copies.Stats(), &c.counters
+	var absent local.Stats
+	if c.absences != nil {
+		absent = c.absences.Stats()
+	}
 	return Stats{
-		LocalHits:      tier.Hits,
+		LocalHits:      tier.Hits + absent.Hits + n.untracedHits.Load(),
+		StaleHits:      n.staleHits.Load(),
+		Filtered:       n.filtered.Load(),
+		Refreshes:      n.refreshes.Load(),
+		RefreshErrors:  n.refreshErrors.Load(),
 		LocalMisses:    n.localMisses.Load(),
 		Coalesced:      n.coalesced.Load(),
 		RedisHits:      n.redisHits.Load(),
@@ -61,6 +82,7 @@ func (c *Cache[K, V]) Stats() Stats {
 		Evictions:      tier.Evictions,
 		Expirations:    tier.Expirations,
 		Entries:        tier.Entries,
-		Bytes:          tier.Bytes,
+		Bytes:          tier.Bytes + absent.Bytes,
+		Absences:       absent.Entries,
 	}
 }

@@ -43,7 +43,7 @@ func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 	if len(keys) == 1 {
 		c.drop(keys[0])
 	} else {
-		c.flights.InvalidateTogether(keys, c.copies.Delete)
+		c.flights.InvalidateTogether(keys, c.forget)
 	}
 	return c.wrap(errors.Join(badKey, err))
 }
@@ -54,7 +54,7 @@ func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 // A cache with a loader refuses Set, because racing writers could leave the wrong value: there, invalidate.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
 	switch {
-	case c.opts.Load != nil:
+	case c.opts.hasLoader():
 		return c.wrap(errors.New("Set is refused in a cache with a loader; write to the source, then call Invalidate"))
 	case c.closed():
 		return c.wrap(ErrClosed)
@@ -63,7 +63,7 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
 		return c.wrap(err)
 	}
 	var l loaded[V]
-	if c.prepare(&l, v); l.err != nil {
+	if c.prepare(&l, key, v, 0); l.err != nil || l.expires == 0 {
 		return errors.Join(c.wrap(l.err), c.Invalidate(ctx, key))
 	}
 	switch {
@@ -73,11 +73,11 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
 		return c.wrap(c.setAndAnnounce(ctx, key, &l.result))
 	case c.flights.Unused():
 		// This spares a cache that is only ever Set the table's lock.
-		if c.keep(key, &l.result, 0); !c.flights.Unused() {
+		if c.keep(key, &l.result); !c.flights.Unused() {
 			c.drop(key) // Its first flight has begun meanwhile, and must not overwrite the value.
 		}
 	default:
-		c.flights.Invalidate(key, func() { c.keep(key, &l.result, 0) })
+		c.flights.Invalidate(key, func() { c.keep(key, &l.result) })
 	}
 	return nil
 }
@@ -89,7 +89,8 @@ func (c *Cache[K, V]) setAndAnnounce(ctx context.Context, key K, r *result[V]) e
 	syncCtx, cancel := context.WithTimeout(ctx, maxSyncWait)
 	_ = c.shelf.Link().Sync(syncCtx)
 	cancel()
-	c.flights.Invalidate(key, func() { c.keep(key, r, clock.Now()) })
+	r.fetched = clock.Now()
+	c.flights.Invalidate(key, func() { c.keep(key, r) })
 	text, err := c.keys.Encode(key)
 	if err == nil {
 		err = c.shelf.Invalidate(ctx, []string{text})
@@ -103,7 +104,7 @@ func (c *Cache[K, V]) setAndAnnounce(ctx context.Context, key K, r *result[V]) e
 // setShared is Set as a flight: delete, announce and lease in one step, and then a fenced fill.
 // A plain write would be unsafe to resend, since it could land after a later Set.
 func (c *Cache[K, V]) setShared(ctx context.Context, key K, l *loaded[V]) error {
-	f, err := c.newFlight(ctx, key, flight.Set, nil, clock.Now())
+	f, err := c.newFlight(&reader[V]{ctx: ctx, kind: flight.Set, began: clock.Now()}, key, flight.Set)
 	if err != nil {
 		return err
 	}
@@ -118,7 +119,7 @@ func (c *Cache[K, V]) setShared(ctx context.Context, key K, l *loaded[V]) error 
 	if _, role := c.flights.Start(f, 0, func() bool { return false }); role == flight.None {
 		return ErrClosed
 	}
-	f.Task.result, e.Entry = l.result, l.entry(0)
+	f.Task.result, e.Entry = l.result, l.entry()
 	go c.fill([]*flightOf[K, V]{f})
 	if err := f.Wait(ctx); err != nil {
 		return fmt.Errorf("the old value is gone, but the new one may not be stored: %w", err)

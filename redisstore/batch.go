@@ -23,6 +23,7 @@ const (
 	maxBatchBytes = 1 << 20
 	// timePerByte extends the timeout for large values: 20 MB/s.
 	timePerByte = 50 * time.Nanosecond
+	timePerCmd  = 50 * time.Microsecond
 	// timeoutSteps divides the timeout, so that a pause of this process costs one step and not all of it.
 	timeoutSteps = 4
 )
@@ -151,7 +152,7 @@ func lacksScript(cmd redis.Cmder) bool {
 
 // watch times the batch out unless stop is called first. Its worker is then written off and replaced.
 func (b *batcher) watch(p *batch, cancel func()) (stop func()) {
-	limit := b.timeout + time.Duration(p.bytes)*timePerByte
+	limit := b.timeout + time.Duration(p.bytes)*timePerByte + time.Duration(len(p.cmds))*timePerCmd
 	var timer atomic.Pointer[time.Timer]
 	var step func(left int)
 	step = func(left int) {

@@ -128,7 +128,8 @@ func (s *shelf) settleCommand(t *store.Ticket) (*redis.Cmd, int) {
 
 func (s *shelf) releaseCommand(t *store.Ticket, o store.Outcome) *redis.Cmd {
 	outcome := t.Memo.Era + " " + string(o.Kind) + " " + o.Message[:min(len(o.Message), maxOutcomeMessage)]
-	return releaseScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), outcome, leaseMillis)
+	outdates := o.Kind == store.NotFound || o.Kind == store.Unshared
+	return releaseScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), outcome, leaseMillis, outdates)
 }
 
 func (s *shelf) wakeup(t *store.Ticket) string {

@@ -25,11 +25,12 @@ var (
 	replaceScript    = newScript("lease", "replace")
 	invalidateScript = newScript("invalidate")
 	eraScript        = newScript("era")
+	shareScript      = newScript("share")
 	heartbeatScript  = newScript("heartbeat")
 
 	allScripts = []*script{
 		claimScript, watchScript, renewScript, fillScript, releaseScript,
-		replaceScript, invalidateScript, eraScript, heartbeatScript,
+		replaceScript, invalidateScript, eraScript, heartbeatScript, shareScript,
 	}
 )
 

@@ -21,6 +21,10 @@ type Budget struct {
 	root   pool
 	queued int
 
+	// Background loads get a slot only if nobody else waits, and never more than half of them.
+	background                    pool
+	inBackground, maxInBackground int
+
 	// Two budgets can deadlock, if the holders of each wait for the other. So a holder that waits for
 	// another budget is idle, and its slot may go to a guest: a request that another budget's holder waits for.
 	idle   map[*Slot]int // counts the requests waited for
@@ -39,22 +43,24 @@ type pool struct {
 
 // Slot is the right to run one load.
 type Slot struct {
-	budget *Budget
-	pool   pool
+	budget     *Budget
+	pool       pool
+	background bool
 }
 
 // Request is a wait for a slot.
 type Request struct {
-	budget  *Budget
-	granted chan *Slot
-	settled bool
-	queued  bool
-	idlers  []*Slot // of other budgets
+	budget     *Budget
+	granted    chan *Slot
+	settled    bool
+	queued     bool
+	background bool
+	idlers     []*Slot // of other budgets
 }
 
 // New returns a budget of the given size.
 func New(slots, maxQueued int) *Budget {
-	return &Budget{maxQueued: maxQueued, root: pool{free: slots}, idle: map[*Slot]int{}}
+	return &Budget{maxQueued: maxQueued, root: pool{free: slots}, idle: map[*Slot]int{}, maxInBackground: max(1, slots/2)}
 }
 
 // TryAcquire returns a free slot, or nil.
@@ -75,6 +81,26 @@ func (b *Budget) slotFrom(p *pool) *Slot {
 // NewRequest returns a request that waits nowhere yet.
 func (b *Budget) NewRequest() *Request {
 	return &Request{budget: b, granted: make(chan *Slot, 1)}
+}
+
+// BackgroundLimit returns how many slots background loads may hold.
+func (b *Budget) BackgroundLimit() int { return b.maxInBackground }
+
+// EnqueueInBackground makes the request wait behind all others. Its callers bound that queue themselves.
+func (r *Request) EnqueueInBackground() {
+	b := r.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r.background = true
+	r.waitIn(&b.background)
+	b.startBackground()
+}
+
+// startBackground uses free slots. There are some only if no other request waits.
+func (b *Budget) startBackground() {
+	for b.root.free > 0 && b.inBackground < b.maxInBackground && b.background.grantNext(&b.root) {
+		b.root.free--
+	}
 }
 
 // Borrow lets the request have s while the holder of s waits for it.
@@ -188,6 +214,10 @@ func (s *Slot) Release() {
 	if len(s.budget.idle) > 0 {
 		s.budget.seatGuests()
 	}
+	if s.background {
+		s.budget.inBackground--
+	}
+	s.budget.startBackground()
 }
 
 // give hands a slot to the oldest request that still waits, or keeps it.
@@ -205,7 +235,11 @@ func (p *pool) grantNext(from *pool) bool {
 	for len(p.waiting) > 0 {
 		if r := p.pop(); !r.settled {
 			r.settle()
-			r.granted <- r.budget.slotFrom(from)
+			s := r.budget.slotFrom(from)
+			if s.background = r.background; s.background {
+				r.budget.inBackground++
+			}
+			r.granted <- s
 			return true
 		}
 	}

@@ -17,9 +17,11 @@ type Kind uint8
 
 // The kinds of flight.
 const (
-	Load Kind = iota // reads Redis, then the source
-	Peek             // reads Redis only
-	Set              // writes; it is never joined
+	Load     Kind = iota // reads Redis, then the source
+	Untraced             // a Load that stores nothing
+	Refresh              // a Load that nobody waits for
+	Peek                 // reads Redis only
+	Set                  // writes; it is never joined
 )
 
 // Flight is one fetch of a key. T is the state of whoever runs it, result included.
@@ -37,6 +39,7 @@ type Flight[K comparable, T any] struct {
 	next     *Flight[K, T] // the key's next older flight
 	waiters  int
 	detached bool
+	open     bool // a Refresh that callers join as if it were a Load
 	queued   bool // waiting for its turn; it has read nothing yet
 }
 
@@ -53,6 +56,38 @@ func (f *Flight[K, T]) Wait(ctx context.Context) error {
 		f.Leave()
 		return ctx.Err()
 	}
+}
+
+// Done is closed when the result is ready.
+func (f *Flight[K, T]) Done() <-chan struct{} { return f.done }
+
+// Detached reports whether the key has been invalidated during the flight.
+func (f *Flight[K, T]) Detached() bool {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	return f.detached
+}
+
+// Open lets callers join a Refresh that is about to load. It is false, and the refresh
+// is not needed, if the key was invalidated, another flight is loading it, or superseded says so.
+func (f *Flight[K, T]) Open(superseded func() bool) bool {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	for other := f.shard.flights[f.Key]; other != nil; other = other.next {
+		if other.Kind == Load && !other.detached {
+			return false
+		}
+	}
+	f.open = !f.detached && !superseded()
+	return f.open
+}
+
+// joinedAs is the kind of read that may join the flight.
+func (f *Flight[K, T]) joinedAs() Kind {
+	if f.open {
+		return Load
+	}
+	return f.Kind
 }
 
 // Begin records that whatever the flight returns will have been read after this moment.

@@ -60,7 +60,7 @@ func (t *Table[K, T]) Join(key K, kind Kind, since clock.Time) *Flight[K, T] {
 
 func join[K comparable, T any](f *Flight[K, T], kind Kind, since clock.Time) (joined *Flight[K, T], running int) {
 	for ; f != nil && kind != Set; f = f.next {
-		if f.Kind != kind {
+		if f.joinedAs() != kind {
 			continue
 		}
 		if f.queued || !f.detached && f.Began() > since {
@@ -70,6 +70,19 @@ func join[K comparable, T any](f *Flight[K, T], kind Kind, since clock.Time) (jo
 		running++
 	}
 	return nil, running
+}
+
+// Loading reports whether the key has an attached Load or Refresh.
+func (t *Table[K, T]) Loading(key K) bool {
+	s := t.shardOf(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for f := s.flights[key]; f != nil; f = f.next {
+		if !f.detached && (f.Kind == Load || f.Kind == Refresh) {
+			return true
+		}
+	}
+	return false
 }
 
 // Start is Join that otherwise adds fresh, whose Key, Kind and Task are set and which has begun.
@@ -121,7 +134,7 @@ func (t *Table[K, T]) Finish(f *Flight[K, T], keep func()) (turn *Flight[K, T]) 
 			*link = f.next
 			continue
 		}
-		if other.queued && f.Kind == Load {
+		if other.queued && f.joinedAs() == Load {
 			other.queued, turn = false, other
 			other.Begin(clock.Now())
 		}

@@ -69,6 +69,9 @@ func (e *Entry[K, T]) long() *longEntry[K, T] {
 	return (*longEntry[K, T])(unsafe.Pointer(e)) //nolint:gosec // Only newEntry sets longBit.
 }
 
+// Until returns the time from which Hit passes over the entry.
+func (e *Entry[K, T]) Until() clock.Time { return e.until }
+
 // Expires returns the time after which the entry is reclaimed.
 func (e *Entry[K, T]) Expires() clock.Time {
 	if long := e.long(); long != nil {

@@ -58,6 +58,10 @@ type Shelf interface {
 	// Replace is Invalidate of one key that also wins its lease.
 	Replace(ctx context.Context, ticket *Ticket) error
 
+	// ShareHotKeys stores this process's hottest keys, and HotKeys returns up to limit of the fleet's. The hottest come first.
+	ShareHotKeys(keys []string) error
+	HotKeys(ctx context.Context, limit int) ([]string, error)
+
 	// Link is the same for all of a store's shelves.
 	Link() Link
 	// Detach frees the cache's name. The listener is not called after it returns.

@@ -1,0 +1,74 @@
+package larder
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// BatchError says which keys of a batch failed. [errors.Is] looks at the errors of all of them.
+// [Options.LoadMany] may return one too, along with the values that it did get.
+type BatchError[K comparable] struct {
+	Failed map[K]error
+}
+
+// Error names the first few keys.
+func (e *BatchError[K]) Error() string {
+	const shown = 3
+	var parts []string
+	for key, err := range e.Failed {
+		if len(parts) == shown {
+			parts = append(parts, "and more")
+			break
+		}
+		parts = append(parts, fmt.Sprintf("key %.100q: %v", fmt.Sprint(key), err))
+	}
+	return fmt.Sprintf("%d of a batch's keys failed: %s", len(e.Failed), strings.Join(parts, "; "))
+}
+
+// Unwrap returns the errors of the keys, in no order.
+func (e *BatchError[K]) Unwrap() []error { return slices.Collect(maps.Values(e.Failed)) }
+
+// GetMany is [Cache.Get] for several keys. Its local misses share one round trip to Redis,
+// and with [Options.LoadMany] those that this process is to load share calls of the loader.
+//
+// Keys that do not exist are left out. If some fail, the rest are still returned, with a [*BatchError].
+func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
+	values := make(map[K]V, len(keys))
+	failed := map[K]error{}
+	deliver := func(key K, v V, err error) {
+		if v, err = c.handOut(v, err); err == nil {
+			values[key] = v
+		} else if !isAbsence(err) {
+			failed[key] = err
+		}
+	}
+
+	var misses []lookup[K, V]
+	fast := ordinary(ctx)
+	for i, key := range keys {
+		if fast {
+			if e := c.copies.Hit(key); e != nil {
+				deliver(key, e.Item.value, nil)
+				continue
+			}
+		}
+		if misses == nil {
+			misses = make([]lookup[K, V], 0, len(keys)-i)
+		}
+		misses = append(misses, lookup[K, V]{key: key}) // A key that is given twice joins its own flight.
+	}
+	if len(misses) > 0 {
+		c.read(ctx, misses, c.defaultKind(), nil)
+	}
+	for i := range misses {
+		deliver(misses[i].key, misses[i].value, misses[i].err)
+	}
+
+	if len(failed) > 0 {
+		return values, &BatchError[K]{failed}
+	}
+	return values, nil
+}

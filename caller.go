@@ -1,0 +1,178 @@
+package larder
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/flight"
+)
+
+// This file holds the steps of a read that run on the caller's goroutine.
+
+// answerFromMemory reports whether the lookup needs no flight.
+func (c *Cache[K, V]) answerFromMemory(r *reader[V], l *lookup[K, V]) bool {
+	if c.useCopy(r, l) {
+		c.afterRead(r, l)
+		return true
+	}
+	if c.filter != nil && r.kind == flight.Load && r.load == nil && c.filter.excludes(l.key, r.began, r.since) {
+		c.counters.filtered.Add(1)
+		c.counters.localMisses.Add(1)
+		l.err = ErrNotFound
+		return true
+	}
+	return false
+}
+
+// useCopy answers the lookup from the key's copy, if that may be served.
+func (c *Cache[K, V]) useCopy(r *reader[V], l *lookup[K, V]) bool {
+	var cp localCopy[K, V]
+	if !c.findCopy(&cp, l.key, r.since) || !c.servable(&cp, r.began) {
+		return false
+	}
+	l.result = cp.result
+	if r.untraced {
+		c.counters.untracedHits.Add(1)
+		return true
+	}
+	cp.tier.Touch(cp.entry)
+	if r.kind == flight.Load {
+		cp.entry.Confirm(cp.generation)
+	}
+	return true
+}
+
+// board gives the lookup a flight to wait for, or else its result. It reports whether the caller must run that flight.
+func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
+	since, rel := max(r.since, c.joinableSince(r.began)), unrelated
+	if r.parent != nil && r.kind == flight.Load {
+		rel = r.parent.relationTo(c, l.key)
+	}
+	switch {
+	case rel == ownKey:
+		l.err = c.wrap(errOwnKey)
+	case rel == ownBatch:
+		started = c.startFlight(r, l, clock.Never, true)
+	default:
+		if l.flight = c.flights.Join(l.key, r.kind, since); l.flight != nil {
+			c.counters.coalesced.Add(1)
+		} else {
+			started = c.startFlight(r, l, since, rel == ownCache)
+		}
+	}
+
+	// Two loaders may have begun to wait for each other at once.
+	if l.flight != nil && r.parent != nil && waitUnder(r.parent, c, l.flight) > max(rel, ownCache) && !started {
+		l.flight.Leave()
+		l.flight = nil
+		return c.board(r, l)
+	}
+	if l.from != FromMemory {
+		c.counters.localMisses.Add(1)
+	}
+	return started
+}
+
+func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Time, impatient bool) (started bool) {
+	kind := r.kind
+	if r.untraced && kind == flight.Load {
+		kind = flight.Untraced
+	}
+	f, err := c.newFlight(r, l.key, kind)
+	if err == nil && f != nil {
+		err = r.ctx.Err()
+	}
+	if err != nil || f == nil {
+		if l.err = c.wrap(err); err == nil {
+			l.err = ErrNotFound
+		}
+		return false
+	}
+	f.Task.impatient = impatient
+
+	var role flight.Role
+	switch l.flight, role = c.flights.Start(f, since, func() bool { return c.useCopy(r, l) }); {
+	case role == flight.Joined:
+		c.counters.coalesced.Add(1)
+	case role == flight.None && l.from != FromMemory:
+		l.err = c.wrap(ErrClosed)
+	}
+	return role == flight.Started
+}
+
+// await sets the lookup's result from its flight. It is false if the read must begin again.
+func (c *Cache[K, V]) await(r *reader[V], l *lookup[K, V]) bool {
+	f := l.flight
+	if c.opts.StaleIfError > 0 && r.kind == flight.Load && !c.landsInTime(r, f) && c.useFallback(r, l) {
+		return true // The caller does not leave the flight, so the load goes on.
+	}
+	if err := f.Wait(r.ctx); err != nil {
+		l.err = c.wrap(err)
+		return true
+	}
+
+	switch l.result = f.Task.result; {
+	case l.err != nil && !l.absent():
+		if c.opts.StaleIfError > 0 && !c.closed() {
+			c.useFallback(r, l)
+		}
+	case l.expires != 0 && c.servableUntil(&l.life) <= r.began:
+		return false // The flight stalled with its value in hand, and this caller came after the value's end.
+	default:
+		l.stale = l.expires != 0 && l.expires <= r.began && !l.absent()
+		c.afterRead(r, l)
+	}
+	return true
+}
+
+// landsInTime is false if the soft timeout or the caller's deadline comes before the flight's end.
+func (c *Cache[K, V]) landsInTime(r *reader[V], f *flightOf[K, V]) bool {
+	timer := time.NewTimer(r.began.Add(c.opts.SoftTimeout).Sub(clock.Now()))
+	defer timer.Stop()
+	select {
+	case <-f.Done():
+	case <-timer.C:
+	case <-r.ctx.Done():
+	}
+	select {
+	case <-f.Done():
+		return true
+	default:
+		return errors.Is(r.ctx.Err(), context.Canceled)
+	}
+}
+
+// useFallback answers the lookup with a value in its StaleIfError window, if there is one.
+// It looks only now, since what was there when the read began may have been invalidated.
+func (c *Cache[K, V]) useFallback(r *reader[V], l *lookup[K, V]) bool {
+	var cp localCopy[K, V]
+	stale := l.flight.Task.fallback.Load()
+	if stale == nil || stale.fetched <= r.since || l.flight.Detached() {
+		if stale = &cp.result; !c.findCopy(&cp, l.key, r.since) {
+			return false
+		}
+	}
+	if stale.absent() || clock.Now() >= c.windowEnd(&stale.life, c.opts.StaleIfError) {
+		return false
+	}
+	l.result = *stale
+	l.stale = true
+	c.counters.staleHits.Add(1)
+	return true
+}
+
+// afterRead follows a read that was answered with a value.
+func (c *Cache[K, V]) afterRead(r *reader[V], l *lookup[K, V]) {
+	if l.stale {
+		c.counters.staleHits.Add(1)
+	}
+	if l.err != nil || l.from == FromSource || r.kind != flight.Load || r.untraced {
+		return
+	}
+	c.refreshIfDue(r, l.key, &l.result)
+	if c.ahead != nil && r.load == nil {
+		c.ahead.arm(l.key, c.renewalTime(&l.life))
+	}
+}

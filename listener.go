@@ -1,0 +1,61 @@
+package larder
+
+import (
+	"time"
+
+	"github.com/larder/larder/internal/clock"
+)
+
+// This file applies invalidations to this process, whether they are its own or were heard.
+
+// drop detaches the key's flights, and forgets what is known of it.
+func (c *Cache[K, V]) drop(key K) {
+	c.flights.Invalidate(key, func() { c.forget(key) })
+}
+
+func (c *Cache[K, V]) forget(key K) {
+	c.deleteCopy(key)
+	if c.filter != nil {
+		c.filter.add(key) // The write may have been an insert.
+	}
+}
+
+// dropAll detaches first, so that no flight can store a copy behind the clearing.
+func (c *Cache[K, V]) dropAll() {
+	c.flights.InvalidateAll()
+	c.copies.Clear()
+	c.dropAbsences()
+}
+
+func (c *Cache[K, V]) dropAbsences() {
+	if c.absences != nil {
+		c.absences.Clear()
+	}
+	if c.filter != nil {
+		c.filter.void()
+	}
+}
+
+// listener applies what the store hears.
+type listener[K comparable, V any] struct{ c *Cache[K, V] }
+
+// Drop ignores text that is no key of this build's type, since no copy can have it.
+func (l listener[K, V]) Drop(text string) {
+	if key, err := l.c.keys.Decode(text); err == nil {
+		l.c.drop(key)
+	}
+}
+
+func (l listener[K, V]) DropAll() { l.c.dropAll() }
+
+func (l listener[K, V]) Wake(text string) {
+	if key, err := l.c.keys.Decode(text); err == nil {
+		l.c.flights.Wake(key)
+	}
+}
+
+func (l listener[K, V]) Heard(sent clock.Time, maxLag time.Duration) {
+	l.c.maxLag.Store(int64(maxLag))
+	l.c.heard.Store(int64(sent))
+	l.c.copies.SetHorizon(sent.Add(share(maxLag, minLagShare)))
+}
