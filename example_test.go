@@ -93,3 +93,52 @@ func ExampleCache_Set() {
 	// hello true <nil>
 	// false
 }
+
+func ExampleCache_GetMany() {
+	squares, err := larder.New(larder.Options[int, int]{
+		TTL: time.Minute,
+		LoadMany: func(_ context.Context, keys []int) (map[int]int, error) {
+			fmt.Println("loading", keys)
+			values := map[int]int{}
+			for _, key := range keys {
+				if key > 0 { // The others do not exist.
+					values[key] = key * key
+				}
+			}
+			return values, nil
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer squares.Close()
+
+	fmt.Println(squares.Get(context.Background(), 2))
+	fmt.Println(squares.GetMany(context.Background(), []int{2, 3, -1}))
+	// Output:
+	// loading [2]
+	// 4 <nil>
+	// loading [3 -1]
+	// map[2:4 3:9] <nil>
+}
+
+func ExampleNoTrace() {
+	names, err := larder.New(larder.Options[int, string]{
+		TTL:  time.Minute,
+		Load: func(_ context.Context, id int) (string, error) { return fmt.Sprint("product ", id), nil },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer names.Close()
+
+	export := larder.NoTrace(context.Background())
+	for id := range 2 {
+		fmt.Println(names.Get(export, id))
+	}
+	fmt.Println(names.Stats().Entries, "cached")
+	// Output:
+	// product 0 <nil>
+	// product 1 <nil>
+	// 0 cached
+}

@@ -160,7 +160,9 @@ func (c *Cache[K, V]) appendLoaded(results []loaded[V], key K, v V, err error) [
 	return results
 }
 
-func reportsAbsence(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(err, sql.ErrNoRows) }
+func reportsAbsence(err error) bool {
+	return errors.Is(err, ErrNotFound) || errors.Is(err, sql.ErrNoRows)
+}
 
 // allIn tells a batch's own error from another batch's that the loader passed on.
 func allIn[K comparable](failed map[K]error, batch map[K]bool) bool {

@@ -26,4 +26,11 @@ var mutants = []mutant{
 	{"TestRule14WaitersShare", "shared.go", `case e.Outcome.Kind != "":`, "case false:"},
 	{"TestRule14WaitersFor", "shared.go", `case e.Outcome.Kind != "":`, "case false:"},
 	{"TestRule14Loads", "internal/flight/table.go", "running >= MaxPerKey", "running < 0"},
+
+	{"TestStaleEntryInRedis", "caller.go", " || l.flight.Detached()", ""},
+	{"TestRefreshThatFindsTheKeyGoneRemovesItFromRedis", "redisstore/lua/release.lua", "outdates == '1'", "false"},
+	{"TestLifetimeBounds", "life.go", "min(ttl+window, limit)", "ttl + window"},
+	{"TestFailedRefresh", "refresh.go", "r.began < b.Item.until", "false"},
+	{"TestInvalidatedKeyJoins", "filter.go", "		put(f.late)\n", ""},
+	{"TestFilterIsNotTrustedAfterAGap", "filter.go", "err == nil && f.building", "err == nil"},
 }
