@@ -2,11 +2,14 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/testserver"
@@ -19,35 +22,49 @@ const (
 	loadTime  = 40 * time.Millisecond
 )
 
-// newInstance returns a cache with its own store and connections.
-func newInstance[K comparable, V any](b *testing.B, server *testserver.Server, opts larder.Options[K, V]) *larder.Cache[K, V] {
+// startFleet returns caches that each have their own store and connections, and a way to stop them all at once.
+func startFleet[K comparable, V any](b *testing.B, server *testserver.Server, opts larder.Options[K, V]) (fleet []*larder.Cache[K, V], stop func()) {
 	b.Helper()
-	store, err := redisstore.New(server.Client(), redisstore.Options{})
-	if err != nil {
-		b.Fatal(err)
+	var stops []func()
+	stop = sync.OnceFunc(func() { together(stops, func(_ int, stop func()) { stop() }) })
+	b.Cleanup(stop)
+	for range instances {
+		rdb := redis.NewClient(&redis.Options{Addr: server.Addr})
+		store, err := redisstore.New(rdb, redisstore.Options{})
+		check(b, err)
+		opts.Name, opts.Store = "bench", store
+		cache, err := larder.New(opts)
+		check(b, err)
+		fleet = append(fleet, cache)
+		stops = append(stops, func() { expect(b, errors.Join(cache.Close(), store.Close(), rdb.Close())) })
 	}
-	b.Cleanup(func() { _ = store.Close() })
-	opts.Name, opts.Store = "bench", store
-	cache, err := larder.New(opts)
-	if err != nil {
-		b.Fatal(err)
-	}
-	b.Cleanup(func() { _ = cache.Close() })
-	return cache
+	return fleet, stop
 }
 
 func newFleet[K comparable, V any](b *testing.B, opts larder.Options[K, V]) []*larder.Cache[K, V] {
 	b.Helper()
-	server := testserver.Redis(b)
-	fleet := make([]*larder.Cache[K, V], instances)
-	for i := range fleet {
-		fleet[i] = newInstance(b, server, opts)
-	}
+	fleet, _ := startFleet(b, testserver.Redis(b), opts)
 	return fleet
 }
 
+// together calls do for all items at once, and waits.
+func together[T any](items []T, do func(i int, item T)) {
+	var running sync.WaitGroup
+	for i, item := range items {
+		running.Go(func() { do(i, item) })
+	}
+	running.Wait()
+}
+
+// expect is check for any goroutine. It reports only the first failure, since thousands may follow.
+func expect(b *testing.B, err error) {
+	if err != nil && !b.Failed() {
+		b.Error(err)
+	}
+}
+
 // stampede releases every caller of every instance at once, and returns how long each call took, sorted.
-func stampede[C any](b *testing.B, fleet []C, call func(C) error) []time.Duration {
+func stampede[C any](b *testing.B, fleet []C, call func(instance C, caller int) error) []time.Duration {
 	b.Helper()
 	waits := make([]time.Duration, len(fleet)*callers)
 	var ready, done sync.WaitGroup
@@ -58,9 +75,7 @@ func stampede[C any](b *testing.B, fleet []C, call func(C) error) []time.Duratio
 		done.Go(func() {
 			ready.Done()
 			<-release
-			if err := call(fleet[i%len(fleet)]); err != nil {
-				b.Error(err)
-			}
+			expect(b, call(fleet[i%len(fleet)], i/len(fleet)))
 			waits[i] = time.Since(start)
 		})
 	}
@@ -88,7 +103,7 @@ func BenchmarkColdKey(b *testing.B) {
 
 	var extra []time.Duration
 	for key := 0; b.Loop(); key++ {
-		waits := stampede(b, fleet, func(c *larder.Cache[int, int]) error {
+		waits := stampede(b, fleet, func(c *larder.Cache[int, int], _ int) error {
 			_, err := c.Get(context.Background(), key)
 			return err
 		})
