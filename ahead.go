@@ -24,8 +24,8 @@ type ahead[K comparable, V any] struct {
 	mu       sync.Mutex // guards the fields below
 	timers   map[K]*renewal
 	pruneAt  int
-	pinned   map[K]struct{}
-	pinTimer *time.Timer // nil while nothing is pinned
+	pinned   map[K]backoff // holds off the reloads of a key that does not stay in memory
+	pinTimer *time.Timer   // nil while nothing is pinned
 	closed   bool
 }
 
@@ -35,11 +35,12 @@ type renewal struct {
 }
 
 func newAhead[K comparable, V any](c *Cache[K, V]) *ahead[K, V] {
-	return &ahead[K, V]{c: c, timers: map[K]*renewal{}, pinned: map[K]struct{}{}, pruneAt: minPruneAt}
+	return &ahead[K, V]{c: c, timers: map[K]*renewal{}, pinned: map[K]backoff{}, pruneAt: minPruneAt}
 }
 
 // Pin loads the keys in the background, and keeps renewing them whether or not they are read.
-// It needs [Options.RefreshAhead]. A pinned key that is invalidated or evicted is back within a second.
+// It needs [Options.RefreshAhead]. A pinned key that is invalidated is back within a second.
+// One that memory has no room for is reloaded less and less often, down to twice a minute.
 func (c *Cache[K, V]) Pin(keys ...K) error {
 	if c.ahead == nil {
 		return c.wrap(errors.New("Pin needs Options.RefreshAhead"))
@@ -70,7 +71,7 @@ func (a *ahead[K, V]) pin(keys []K) error {
 		return ErrClosed
 	}
 	for _, key := range keys {
-		a.pinned[key] = struct{}{}
+		a.pinned[key] = backoff{}
 	}
 	if a.pinTimer == nil {
 		a.pinTimer = time.AfterFunc(0, a.visitPinned)
@@ -103,14 +104,49 @@ func (a *ahead[K, V]) visit(key K, pinned bool) {
 	r := reader[V]{ctx: context.Background(), kind: flight.Load, began: clock.Now()}
 	var cp localCopy[K, V]
 	found := c.findCopy(&cp, key, 0)
+	if found && pinned {
+		cp.entry.NoteUse()
+	}
 	switch {
 	case found && !cp.absent() && r.began >= c.renewalTime(&cp.life):
-		c.startRefresh(&r, key, refresh{cp.fetched, true})
+		c.startRefresh(&r, key, replacing(&cp.result, true))
 	case !pinned:
+	case !found && !a.mayReload(key, r.began):
 	case !found || !c.servable(&cp, r.began):
 		c.startRefresh(&r, key, refresh{replaces: cp.fetched})
 	case !cp.absent():
 		c.refreshIfDue(&r, key, &cp.result)
+	}
+}
+
+func (a *ahead[K, V]) mayReload(key K, now clock.Time) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	b, ok := a.pinned[key]
+	if !ok || now < b.until {
+		return false
+	}
+	if now.Sub(b.until) > lastBackoff {
+		b = backoff{}
+	}
+	a.pinned[key] = b.longer()
+	return true
+}
+
+// invalidated lets a pinned key be reloaded at once.
+func (a *ahead[K, V]) invalidated(key K) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if _, ok := a.pinned[key]; ok {
+		a.pinned[key] = backoff{}
+	}
+}
+
+func (a *ahead[K, V]) invalidatedAll() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for key := range a.pinned {
+		a.pinned[key] = backoff{}
 	}
 }
 

@@ -9,9 +9,11 @@ import (
 )
 
 // BatchError says which keys of a batch failed. [errors.Is] looks at the errors of all of them.
-// [Options.LoadMany] may return one too, along with the values that it did get.
+// [Options.LoadMany] may return one of its own, unwrapped, along with the values that it did get.
 type BatchError[K comparable] struct {
 	Failed map[K]error
+	// fromCache marks one that GetMany made. A loader that passes it on says nothing of its other keys.
+	fromCache bool
 }
 
 // Error names the first few keys.
@@ -68,7 +70,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	}
 
 	if len(failed) > 0 {
-		return values, &BatchError[K]{failed}
+		return values, &BatchError[K]{Failed: failed, fromCache: true}
 	}
 	return values, nil
 }

@@ -177,3 +177,53 @@ func TestWarmIsBoundedAndReportsProgress(t *testing.T) {
 		wantErr(t, c.Warm(ctx, slices.Values([]int{99})), context.Canceled)
 	})
 }
+
+func TestFailureOfABatchNeverPassesForAbsence(t *testing.T) {
+	inner := open(t, larder.Options[int, int]{LoadMany: func(context.Context, []int) (map[int]int, error) { return nil, errDown }})
+	_, passedOn := inner.GetMany(t.Context(), []int{1})
+	for _, failure := range []error{passedOn, errors.Join(&larder.BatchError[int]{Failed: map[int]error{1: errDown}}, errDown)} {
+		c := open(t, larder.Options[int, int]{LoadMany: func(context.Context, []int) (map[int]int, error) { return map[int]int{}, failure }})
+		_, err := c.GetMany(t.Context(), []int{1, 2})
+		wantErrText(t, err, "2 of a batch's keys failed")
+	}
+}
+
+func TestBatchLoaderThatNeedsItsOwnKeysFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c *larder.Cache[int, int]
+		c = open(t, larder.Options[int, int]{LoadMany: func(ctx context.Context, keys []int) (map[int]int, error) { return c.GetMany(ctx, keys) }})
+		_, err := c.GetMany(t.Context(), []int{1, 2})
+		wantErrText(t, err, "its own key")
+	})
+}
+
+func TestLentSlotGoesToTheKeyThatItWasLentFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := tree(t, 1)
+		parent := startGet(t.Context(), c, "p/f")
+		values, err := c.GetMany(t.Context(), []string{"x/p/f", "f"})
+		check(t, err)
+		equal(t, "values", parent.get(t)+values["x/p/f"], "ff")
+	})
+}
+
+func TestLargeBatchIsNotHeldUpByOtherCallersMisses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s table
+		c := open(t, larder.Options[int, int]{LoadMany: s.loadMany, MaxLoads: 1, MaxBatch: 1000})
+		ctx, stop := context.WithCancel(t.Context())
+		defer time.Sleep(time.Minute)
+		defer stop()
+		go func() {
+			for key := 10_000; ctx.Err() == nil; key++ {
+				go func() { _, _ = c.Get(ctx, key) }()
+				time.Sleep(100 * time.Millisecond)
+			}
+		}()
+		time.Sleep(time.Second / 2)
+		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		_, err := c.GetMany(bounded, numbers(100, 1101))
+		check(t, err)
+	})
+}

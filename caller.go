@@ -38,7 +38,7 @@ func (c *Cache[K, V]) useCopy(r *reader[V], l *lookup[K, V]) bool {
 		return true
 	}
 	cp.tier.Touch(cp.entry)
-	if r.kind == flight.Load {
+	if c.ahead == nil || r.kind == flight.Load && r.load == nil { // Other reads do not set the timer.
 		cp.entry.Confirm(cp.generation)
 	}
 	return true
@@ -72,6 +72,11 @@ func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
 	if l.from != FromMemory {
 		c.counters.localMisses.Add(1)
 	}
+	if started && rel == ownBatch {
+		// It loads alone, so that a loader that truly needs its own key is found out at the next step.
+		c.crew.Go(job[K, V]{flights: []*flightOf[K, V]{l.flight}})
+		return false
+	}
 	return started
 }
 
@@ -96,7 +101,9 @@ func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Tim
 	switch l.flight, role = c.flights.Start(f, since, func() bool { return c.useCopy(r, l) }); {
 	case role == flight.Joined:
 		c.counters.coalesced.Add(1)
-	case role == flight.None && l.from != FromMemory:
+	case l.from == FromMemory:
+		c.afterRead(r, l)
+	case role == flight.None:
 		l.err = c.wrap(ErrClosed)
 	}
 	return role == flight.Started

@@ -81,7 +81,7 @@ func (f *filter[K, V]) void() {
 // maintain builds the filter again whenever it is void or getting old, until the cache closes.
 func (f *filter[K, V]) maintain() {
 	c, tried := f.c, sync.OnceFunc(func() { close(f.tried) })
-	for rest := minBuildRest; ; {
+	for rest := minBuildRest; !c.closed(); {
 		began := clock.Now()
 		err := f.build(began)
 		tried()
@@ -102,9 +102,7 @@ func (f *filter[K, V]) maintain() {
 		case <-timer.C:
 		case <-c.life.Done():
 		}
-		if timer.Stop(); c.closed() {
-			return
-		}
+		timer.Stop()
 	}
 }
 

@@ -1,8 +1,10 @@
 package larder
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -75,8 +77,11 @@ func (c *Cache[K, V]) newFlight(r *reader[V], key K, kind flight.Kind) (*flightO
 // finish gives the result that is set to the flight's callers, and keeps it unless the key was invalidated meanwhile.
 func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
 	r := &f.Task.result
+	if r.expires != 0 && r.from == FromSource {
+		c.endBackoff(f.Key)
+	}
 	if r.fetched = f.Began(); f.Kind == flight.Refresh {
-		c.endRefresh(f.Key, r)
+		c.endRefresh(f.Key, f.Task.refresh, r)
 	}
 	turn := c.flights.Finish(f, func() {
 		if keep && !f.Task.untraced && (r.err == nil || r.absent()) {
@@ -123,7 +128,8 @@ func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) (slot *budget.Slot, wa
 		err = request.Enqueue()
 	}
 	if err == nil {
-		timer := time.NewTimer(c.waitLeft(flights[0]))
+		newest := slices.MaxFunc(flights, func(a, b *flightOf[K, V]) int { return cmp.Compare(a.Task.created, b.Task.created) })
+		timer := time.NewTimer(c.waitLeft(newest))
 		defer timer.Stop()
 		select {
 		case slot := <-request.Granted():

@@ -67,10 +67,18 @@ func (g *gatherer[K, V]) add(flights []*flightOf[K, V]) bool {
 	return true
 }
 
-// send dispatches the open batch if its time has come, and then whatever has gathered meanwhile.
+// send dispatches the open batch if its time has come.
 func (g *gatherer[K, V]) send(force bool) {
-	for batch := g.take(force, 0); batch != nil; batch = g.take(false, -1) {
-		g.c.dispatch(batch, false)
+	if batch := g.take(force, 0); batch != nil {
+		g.dispatch(batch)
+	}
+}
+
+// dispatch leaves what has gathered meanwhile to another goroutine, since this one may have more of its own to fetch.
+func (g *gatherer[K, V]) dispatch(batch []*flightOf[K, V]) {
+	g.c.dispatch(batch, false)
+	if next := g.take(false, -1); next != nil {
+		go g.dispatch(next)
 	}
 }
 

@@ -15,6 +15,10 @@ func (c *Cache[K, V]) drop(key K) {
 
 func (c *Cache[K, V]) forget(key K) {
 	c.deleteCopy(key)
+	c.endBackoff(key)
+	if c.ahead != nil {
+		c.ahead.invalidated(key)
+	}
 	if c.filter != nil {
 		c.filter.add(key) // The write may have been an insert.
 	}
@@ -27,7 +31,12 @@ func (c *Cache[K, V]) dropAll() {
 	c.dropAbsences()
 }
 
+// dropAbsences forgets all that says that keys are missing.
 func (c *Cache[K, V]) dropAbsences() {
+	c.backoffs.Clear()
+	if c.ahead != nil {
+		c.ahead.invalidatedAll()
+	}
 	if c.absences != nil {
 		c.absences.Clear()
 	}

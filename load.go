@@ -127,7 +127,7 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, flights []*flightOf[K, V],
 	}
 	values, batchErr := c.opts.LoadMany(ctx, keys)
 	var failed map[K]error
-	if partial, ok := errors.AsType[*BatchError[K]](batchErr); ok && values != nil && allIn(partial.Failed, seen) {
+	if partial, _ := batchErr.(*BatchError[K]); partial != nil && values != nil && !partial.fromCache { //nolint:errorlint // A wrapper may hold more failures.
 		failed, batchErr = partial.Failed, nil
 	} else if len(seen) > 1 && reportsAbsence(batchErr) {
 		// It may be true of one key only, and must not pass for the absence of the others.
@@ -162,14 +162,4 @@ func (c *Cache[K, V]) appendLoaded(results []loaded[V], key K, v V, err error) [
 
 func reportsAbsence(err error) bool {
 	return errors.Is(err, ErrNotFound) || errors.Is(err, sql.ErrNoRows)
-}
-
-// allIn tells a batch's own error from another batch's that the loader passed on.
-func allIn[K comparable](failed map[K]error, batch map[K]bool) bool {
-	for key := range failed {
-		if !batch[key] {
-			return false
-		}
-	}
-	return true
 }

@@ -135,6 +135,17 @@ func (d *dependents) appendTo(loads []*loadScope) []*loadScope {
 
 func (d *dependents) any() bool { return len(d.appendTo(nil)) > 0 }
 
+// awaitedFirst moves to the front the flights that loaders wait for, since a slot may have been lent for their sake.
+func awaitedFirst[K comparable, V any](flights []*flightOf[K, V]) {
+	front := 0
+	for i, f := range flights {
+		if f.Task.dependents.any() {
+			flights[front], flights[i] = f, flights[front]
+			front++
+		}
+	}
+}
+
 // lendTo offers request the slots of all loads that wait for the flight, now or later.
 func (d *dependents) lendTo(request *budget.Request) {
 	d.mu.Lock()

@@ -86,7 +86,7 @@ type Options[K comparable, V any] struct {
 	Load func(ctx context.Context, key K) (V, error)
 
 	// LoadMany reads several values at once, and leaves out the keys that do not exist. An error fails all of them,
-	// unless it is a [*BatchError] that comes with a map. It also serves concurrent misses and refreshes of single keys.
+	// unless it is its own [*BatchError], and comes with a map. It also serves concurrent misses and refreshes of single keys.
 	// Either loader alone is enough; with both, Load serves batches of one.
 	LoadMany func(ctx context.Context, keys []K) (map[K]V, error)
 

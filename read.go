@@ -161,6 +161,9 @@ func (c *Cache[K, V]) dispatch(flights []*flightOf[K, V], keepLast bool) {
 		if slot == nil {
 			return
 		}
+		if waited {
+			awaitedFirst(flights)
+		}
 		n := min(size, len(flights))
 		batch := flights[:n:n]
 		if flights = flights[n:]; waited {

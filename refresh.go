@@ -23,6 +23,12 @@ type refresh struct {
 	replaces clock.Time
 	// early is set if that value is still fresh, so that finding it in Redis again is not enough.
 	early bool
+	// span is the length of its life.
+	span time.Duration
+}
+
+func replacing[V any](old *result[V], early bool) refresh {
+	return refresh{old.fetched, early, old.expires.Sub(old.loaded)}
 }
 
 // backoff holds off the refreshes of a key whose last one came to nothing.
@@ -31,11 +37,17 @@ type backoff struct {
 	pause time.Duration
 }
 
+// longer returns the backoff that follows b, which may be zero.
+func (b backoff) longer() backoff {
+	pause := min(max(2*b.pause, firstBackoff), lastBackoff)
+	return backoff{clock.Now().Add(jitter(pause)), pause}
+}
+
 // refreshIfDue starts a refresh of a value that was just read, if it needs one.
 func (c *Cache[K, V]) refreshIfDue(r *reader[V], key K, old *result[V]) {
 	early := !old.stale && c.dueEarly(&old.life, r.began)
 	if early || old.stale || old.from == FromMemory && r.began >= c.recheckTime(old, recheckShare*0.8) {
-		c.startRefresh(r, key, refresh{old.fetched, early})
+		c.startRefresh(r, key, replacing(old, early))
 	}
 }
 
@@ -90,23 +102,34 @@ func (c *Cache[K, V]) satisfies(f *flightOf[K, V], l *life) bool {
 }
 
 // endRefresh notes how a refresh went. A failure leaves the value and its life as they were.
-func (c *Cache[K, V]) endRefresh(key K, r *result[V]) {
+func (c *Cache[K, V]) endRefresh(key K, purpose refresh, r *result[V]) {
 	c.refreshes.Add(-1)
-	if r.expires != 0 {
-		c.backoffs.Delete(key)
-	}
-	if r.expires != 0 || r.err == errNotNeeded || c.closed() { //nolint:errorlint // It is never wrapped.
+	var b backoff
+	switch {
+	case r.err == errNotNeeded || c.closed(): //nolint:errorlint // It is never wrapped.
+		return
+	case r.expires == 0:
+		if r.err != nil && !r.absent() {
+			c.counters.refreshErrors.Add(1)
+			c.log.Warn("larder: a refresh failed; the value keeps its old life", "error", r.err)
+		}
+		if last := c.backoffs.Find(key); last != nil {
+			b = last.Item
+		}
+		b = b.longer()
+	case purpose.early && r.expires.Sub(r.loaded) < purpose.span/4*3:
+		// More than jitter has shortened its life. It has a fixed end, which no refresh will move.
+		b.until = r.expires
+	default:
+		c.endBackoff(key)
 		return
 	}
-	if r.err != nil && !r.absent() {
-		c.counters.refreshErrors.Add(1)
-		c.log.Warn("larder: a refresh failed; the value keeps its old life", "error", r.err)
-	}
-	b := backoff{pause: firstBackoff}
-	if last := c.backoffs.Find(key); last != nil {
-		b.pause = min(2*last.Item.pause, lastBackoff)
-	}
-	b.until = clock.Now().Add(jitter(b.pause))
 	forget := b.until.Add(lastBackoff)
 	c.backoffs.Put(key, b, 0, forget, forget, 0)
+}
+
+func (c *Cache[K, V]) endBackoff(key K) {
+	if c.backoffs.Find(key) != nil {
+		c.backoffs.Delete(key)
+	}
 }

@@ -317,3 +317,42 @@ func TestAbsencesCannotCrowdOutValues(t *testing.T) {
 	}
 	equal(t, "values and absences", [2]int{c.Stats().Entries, c.Stats().Absences}, [2]int{200, 20})
 }
+
+func TestPinThatCannotStayInMemoryBacksOff(t *testing.T) {
+	withVersions(t, options{RefreshAhead: 0.2, MaxLocalValueBytes: 1}, func(t *testing.T, c *larder.Cache[string, string], s *versions) {
+		check(t, c.Pin("k"))
+		time.Sleep(10 * time.Minute)
+		if n := s.count(); n > 35 {
+			t.Fatalf("%d loads", n)
+		}
+		c.Unpin("k")
+	})
+}
+
+func TestInvalidationEndsABackoff(t *testing.T) {
+	withVersions(t, options{RefreshAhead: 0.2}, func(t *testing.T, c *larder.Cache[string, string], s *versions) {
+		s.behave(0, larder.ErrNotFound)
+		check(t, c.Pin("new"))
+		time.Sleep(5*time.Minute + time.Second/2)
+		s.behave(0, nil)
+		check(t, c.Invalidate(t.Context(), "new"))
+		time.Sleep(time.Second)
+		equal(t, "cached", cached(t, c, "new"), true)
+		c.Unpin("new")
+	})
+}
+
+func TestValueWithAFixedEndIsNotRenewedOverAndOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s versions
+		end := time.Now().Add(5 * time.Second)
+		c := open(t, options{Load: s.load, RefreshAhead: 0.5, Lifetime: func(string, string) time.Duration { return time.Until(end) }})
+		for range 400 {
+			get(t, c, "k")
+			time.Sleep(10 * time.Millisecond)
+		}
+		if n := s.count(); n > 3 {
+			t.Fatalf("%d loads", n)
+		}
+	})
+}

@@ -91,6 +91,9 @@ func (e *Entry[K, T]) size() int64 {
 // Confirm stamps the entry with a generation, so that Hit returns it while that one lasts.
 func (e *Entry[K, T]) Confirm(gen uint32) { e.setBits(maxGen<<genShift, gen<<genShift) }
 
+// NoteUse makes the entry more popular, without counting a hit.
+func (e *Entry[K, T]) NoteUse() { e.noteHit() }
+
 // noteHit saturates, so readers soon stop writing to a hot entry. A lost race loses one hit.
 func (e *Entry[K, T]) noteHit() {
 	if s := e.state.Load(); s&maxHits != maxHits {
