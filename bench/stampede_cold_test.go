@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/larder/larder"
+	"github.com/larder/larder/internal/testserver"
 )
 
 // BenchmarkStampedeColdKeys has 30 instances with 100 callers each ask for the same 100 cold keys.
@@ -38,15 +39,22 @@ func coldKeys(b *testing.B, options func(*source) stampOptions, read func(c *sta
 	const rounds = 21
 	for b.Loop() {
 		db := newSource()
-		fleet := newFleet(b, options(db))
-		var extra []time.Duration
+		server := testserver.Redis(b)
+		fleet, _ := startFleet(b, server, options(db))
+		var extra, floor []time.Duration
 		for keys := range slices.Chunk(numbered.first(rounds*callers), callers) {
-			waits := stampede(b, fleet, func(c *stampCache, caller int) error { return read(c, keys, caller) })
-			extra = append(extra, waits[len(waits)*99/100]-loadTime)
+			p99 := func() time.Duration {
+				waits := stampede(b, fleet, func(c *stampCache, caller int) error { return read(c, keys, caller) })
+				return waits[len(waits)*99/100]
+			}
+			extra = append(extra, p99()-loadTime)
+			floor = append(floor, p99()) // All are local hits now, which shows what the callers alone cost.
 		}
 
 		t := db.tally()
 		slices.Sort(extra)
+		slices.Sort(floor)
+		b.ReportMetric(millis(floor[rounds/2]), "cached-p99-ms")
 		b.ReportMetric(float64(t.loads)/(rounds*callers), "loads/key")
 		b.ReportMetric(float64(t.queries)/rounds, "queries/round")
 		b.ReportMetric(millis(extra[rounds/2]), "median-p99-extra-ms")

@@ -71,13 +71,17 @@ func BenchmarkStampedeExpiry(b *testing.B) {
 		})
 		filled := stamp()
 
-		pace(rate*int(period/time.Second), period, func(i int, _ time.Duration) {
+		// A pause of the whole machine bunches reads, and so loads. The longest delay shows one.
+		delays := make([]time.Duration, rate*int(period/time.Second))
+		pace(len(delays), period, func(i int, due time.Duration) {
+			delays[i] = stamp() - due
 			_, err := fleet[rand.N(instances)].Get(context.Background(), i%keys)
 			expect(b, err)
 		})
 
 		t := db.tally()
 		b.ReportMetric(millis(filled-began), "fill-ms")
+		b.ReportMetric(millis(slices.Max(delays)), "longest-delay-ms")
 		b.ReportMetric(float64(len(t.reloads)), "reloads")
 		b.ReportMetric(float64(t.duplicates(ttl)), "duplicates")
 		b.ReportMetric(percent(t.peak(100*time.Millisecond), keys), "peak-100ms-%")
