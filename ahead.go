@@ -115,7 +115,7 @@ func (a *ahead[K, V]) visit(key K, pinned bool) {
 	case !found || !c.servable(&cp, r.began):
 		c.startRefresh(&r, key, refresh{replaces: cp.fetched})
 	case !cp.absent():
-		c.refreshIfDue(&r, key, &cp.result)
+		c.refreshIfDue(&r, key, &cp.result, cp.stale)
 	}
 }
 

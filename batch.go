@@ -38,37 +38,47 @@ func (e *BatchError[K]) Unwrap() []error { return slices.Collect(maps.Values(e.F
 //
 // Keys that do not exist are left out. If some fail, the rest are still returned, with a [*BatchError].
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
-	values := make(map[K]V, len(keys))
-	failed := map[K]error{}
-	deliver := func(key K, v V, err error) {
-		if v, err = c.handOut(v, err); err == nil {
-			values[key] = v
-		} else if !isAbsence(err) {
-			failed[key] = err
-		}
+	scratch, _ := c.lookups.Get().(*[]lookup[K, V])
+	if scratch == nil {
+		scratch = new([]lookup[K, V])
 	}
+	lookups := slices.Grow((*scratch)[:0], len(keys))[:len(keys)]
+	defer func() {
+		clear(lookups)
+		*scratch = lookups
+		c.lookups.Put(scratch)
+	}()
 
-	var misses []lookup[K, V]
-	fast := ordinary(ctx)
+	// Misses go to the front and hits to the back. A key that is given twice joins its own flight.
+	misses, fast := 0, ordinary(ctx)
 	for i, key := range keys {
 		if fast {
 			if e := c.copies.Hit(key); e != nil {
-				deliver(key, e.Item.value, nil)
+				hit := &lookups[len(keys)-1-(i-misses)]
+				hit.key, hit.value = key, e.Item.value
 				continue
 			}
 		}
-		if misses == nil {
-			misses = make([]lookup[K, V], 0, len(keys)-i)
-		}
-		misses = append(misses, lookup[K, V]{key: key}) // A key that is given twice joins its own flight.
+		lookups[misses].key = key
+		misses++
 	}
-	if len(misses) > 0 {
-		c.read(ctx, misses, c.defaultKind(), nil)
-	}
-	for i := range misses {
-		deliver(misses[i].key, misses[i].value, misses[i].err)
+	if misses > 0 {
+		c.read(ctx, lookups[:misses], c.defaultKind(), nil)
 	}
 
+	values, failed := make(map[K]V, len(keys)), map[K]error(nil)
+	for i := range lookups {
+		l := &lookups[i]
+		switch v, err := c.handOut(l.value, l.err); {
+		case err == nil:
+			values[l.key] = v
+		case !isAbsence(err):
+			if failed == nil {
+				failed = map[K]error{}
+			}
+			failed[l.key] = err
+		}
+	}
 	if len(failed) > 0 {
 		return values, &BatchError[K]{Failed: failed, fromCache: true}
 	}

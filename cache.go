@@ -38,6 +38,8 @@ type Cache[K comparable, V any] struct {
 	absenceQuota quota
 	filter       *filter[K, V] // nil without KnownKeys
 
+	lookups              sync.Pool // of *[]lookup, for GetMany
+	woken                woken[K, V]
 	misses, dueRefreshes gatherer[K, V]
 	refreshes            atomic.Int32 // under way or waiting
 	backoffs             *local.Tier[K, backoff]
@@ -71,9 +73,8 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	}
 	opts.setDefaults()
 	c := &Cache[K, V]{
-		opts:    opts,
-		flights: flight.NewTable[K, task[V]](),
-		log:     throttle.New(opts.Logger, "cache", opts.Name),
+		opts: opts,
+		log:  throttle.New(opts.Logger, "cache", opts.Name),
 	}
 	if c.keys, err = keys.New[K](); err != nil {
 		return nil, err
@@ -82,6 +83,7 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 		return nil, err
 	}
 	c.makeTiers()
+	c.flights = flight.NewTable(c.wake)
 	c.crew, c.watchdog = crew.New(c.run), watchdog.New(opts.LoadTimeout)
 	c.misses.c, c.misses.window = c, missWindow
 	c.dueRefreshes.c, c.dueRefreshes.window, c.dueRefreshes.patient = c, refreshWindow, true

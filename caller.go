@@ -13,13 +13,14 @@ import (
 
 // answerFromMemory reports whether the lookup needs no flight.
 func (c *Cache[K, V]) answerFromMemory(r *reader[V], l *lookup[K, V]) bool {
-	if c.useCopy(r, l) {
-		c.afterRead(r, l)
+	var cp localCopy[K, V]
+	if c.useCopy(r, l, &cp) {
+		c.afterRead(r, l, &cp.result)
 		return true
 	}
 	if c.filter != nil && r.kind == flight.Load && r.load == nil && c.filter.excludes(l.key, r.began, r.since) {
 		c.counters.filtered.Add(1)
-		c.counters.localMisses.Add(1)
+		r.misses++
 		l.err = ErrNotFound
 		return true
 	}
@@ -27,12 +28,11 @@ func (c *Cache[K, V]) answerFromMemory(r *reader[V], l *lookup[K, V]) bool {
 }
 
 // useCopy answers the lookup from the key's copy, if that may be served.
-func (c *Cache[K, V]) useCopy(r *reader[V], l *lookup[K, V]) bool {
-	var cp localCopy[K, V]
-	if !c.findCopy(&cp, l.key, r.since) || !c.servable(&cp, r.began) {
+func (c *Cache[K, V]) useCopy(r *reader[V], l *lookup[K, V], cp *localCopy[K, V]) bool {
+	if !c.findCopy(cp, l.key, r.since) || !c.servable(cp, r.began) {
 		return false
 	}
-	l.result = cp.result
+	l.answer(&cp.result, cp.stale)
 	if r.untraced {
 		c.counters.untracedHits.Add(1)
 		return true
@@ -57,7 +57,7 @@ func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
 		started = c.startFlight(r, l, clock.Never, true)
 	default:
 		if l.flight = c.flights.Join(l.key, r.kind, since); l.flight != nil {
-			c.counters.coalesced.Add(1)
+			r.coalesced++
 		} else {
 			started = c.startFlight(r, l, since, rel == ownCache)
 		}
@@ -70,7 +70,7 @@ func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
 		return c.board(r, l)
 	}
 	if l.from != FromMemory {
-		c.counters.localMisses.Add(1)
+		r.misses++
 	}
 	if started && rel == ownBatch {
 		// It loads alone, so that a loader that truly needs its own key is found out at the next step.
@@ -98,11 +98,12 @@ func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Tim
 	f.Task.impatient = impatient
 
 	var role flight.Role
-	switch l.flight, role = c.flights.Start(f, since, func() bool { return c.useCopy(r, l) }); {
+	var cp localCopy[K, V]
+	switch l.flight, role = c.flights.Start(f, since, func() bool { return c.useCopy(r, l, &cp) }); {
 	case role == flight.Joined:
-		c.counters.coalesced.Add(1)
+		r.coalesced++
 	case l.from == FromMemory:
-		c.afterRead(r, l)
+		c.afterRead(r, l, &cp.result)
 	case role == flight.None:
 		l.err = c.wrap(ErrClosed)
 	}
@@ -120,16 +121,17 @@ func (c *Cache[K, V]) await(r *reader[V], l *lookup[K, V]) bool {
 		return true
 	}
 
-	switch l.result = f.Task.result; {
-	case l.err != nil && !l.absent():
+	got := &f.Task.result
+	l.answer(got, got.err == nil && got.expires != 0 && got.expires <= r.began)
+	switch {
+	case got.err != nil && !got.absent():
 		if c.opts.StaleIfError > 0 && !c.closed() {
 			c.useFallback(r, l)
 		}
-	case l.expires != 0 && c.servableUntil(&l.life) <= r.began:
+	case got.expires != 0 && got.expires <= r.began && c.servableUntil(&got.life) <= r.began:
 		return false // The flight stalled with its value in hand, and this caller came after the value's end.
 	default:
-		l.stale = l.expires != 0 && l.expires <= r.began && !l.absent()
-		c.afterRead(r, l)
+		c.afterRead(r, l, got)
 	}
 	return true
 }
@@ -164,22 +166,21 @@ func (c *Cache[K, V]) useFallback(r *reader[V], l *lookup[K, V]) bool {
 	if stale.absent() || clock.Now() >= c.windowEnd(&stale.life, c.opts.StaleIfError) {
 		return false
 	}
-	l.result = *stale
-	l.stale = true
+	l.answer(stale, true)
 	c.counters.staleHits.Add(1)
 	return true
 }
 
 // afterRead follows a read that was answered with a value.
-func (c *Cache[K, V]) afterRead(r *reader[V], l *lookup[K, V]) {
+func (c *Cache[K, V]) afterRead(r *reader[V], l *lookup[K, V], got *result[V]) {
 	if l.stale {
 		c.counters.staleHits.Add(1)
 	}
 	if l.err != nil || l.from == FromSource || r.kind != flight.Load || r.untraced {
 		return
 	}
-	c.refreshIfDue(r, l.key, &l.result)
+	c.refreshIfDue(r, l.key, got, l.stale)
 	if c.ahead != nil && r.load == nil {
-		c.ahead.arm(l.key, c.renewalTime(&l.life))
+		c.ahead.arm(l.key, c.renewalTime(&got.life))
 	}
 }

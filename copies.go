@@ -40,7 +40,6 @@ type result[V any] struct {
 	fetched clock.Time
 	size    int64
 	from    Origin
-	stale   bool
 	// recheck has the copy checked against Redis after LocalTTL.
 	recheck bool
 }
@@ -56,6 +55,7 @@ type localCopy[K comparable, V any] struct {
 	entry        *local.Entry[K, item[V]]
 	generation   uint32
 	trustedUntil clock.Time
+	stale        bool
 }
 
 // findCopy is the slow path of a local read, for copies that the tier's own checks do not vouch for.

@@ -46,6 +46,8 @@ type errand struct {
 	// awaited is the last lease that the flight waited for, and waits how many it has.
 	awaited string
 	waits   int
+	poll    time.Duration
+	timer   *time.Timer // for the next poll
 }
 
 // newFlight prepares a flight for the table. It returns neither flight nor error if one would have nowhere to look.

@@ -93,13 +93,24 @@ type reader[V any] struct {
 	load func(context.Context) (V, error) // GetWith's loader
 	// began is when the call did. Nothing whose fetch began by since may answer it.
 	began, since clock.Time
+	// Counts for Stats, which are added at once so that the callers of a batch do not contend for each key.
+	misses, coalesced uint64
 }
 
 // lookup is one key of such a call.
 type lookup[K comparable, V any] struct {
-	key K
-	result[V]
-	flight *flightOf[K, V] // what the result is still to come from
+	key    K
+	flight *flightOf[K, V] // what the answer is still to come from
+
+	value  V
+	err    error
+	loaded clock.Time
+	from   Origin
+	stale  bool
+}
+
+func (l *lookup[K, V]) answer(r *result[V], stale bool) {
+	l.value, l.err, l.loaded, l.from, l.stale = r.value, r.err, r.loaded, r.from, stale
 }
 
 // read gives each lookup its result.
@@ -114,6 +125,10 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 			started = append(started, l.flight)
 		}
 	}
+	c.counters.localMisses.Add(r.misses)
+	if r.coalesced > 0 {
+		c.counters.coalesced.Add(r.coalesced)
+	}
 	if len(started) > 0 {
 		c.crew.Go(job[K, V]{flights: started})
 	}
@@ -125,17 +140,20 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 	}
 }
 
-// job is work for the crew: flights to fetch or, once they have a slot, to load.
+// job is work for the crew: flights to fetch or, once they have a slot, to load. With no flights it is to resume those woken.
 type job[K comparable, V any] struct {
 	flights []*flightOf[K, V]
 	slot    *budget.Slot
 }
 
 func (c *Cache[K, V]) run(j job[K, V]) {
-	if j.slot != nil {
-		c.leaseAndLoad(j.flights, j.slot)
-	} else {
+	switch {
+	case j.flights == nil:
+		c.resume()
+	case j.slot == nil:
 		c.fetch(j.flights)
+	default:
+		c.leaseAndLoad(j.flights, j.slot)
 	}
 }
 
@@ -143,10 +161,13 @@ func (c *Cache[K, V]) run(j job[K, V]) {
 // finishes the flights that it can, hands others to a wait, and passes on the rest.
 func (c *Cache[K, V]) fetch(flights []*flightOf[K, V]) {
 	for chunk := range slices.Chunk(flights, maxReadBatch) {
-		missed := c.readRedis(chunk)
-		if len(missed) > 0 && !c.gather(missed) {
-			c.dispatch(missed, len(flights) <= maxReadBatch)
-		}
+		c.loadMissed(c.readRedis(chunk), len(flights) <= maxReadBatch)
+	}
+}
+
+func (c *Cache[K, V]) loadMissed(flights []*flightOf[K, V], keepLast bool) {
+	if len(flights) > 0 && !c.gather(flights) {
+		c.dispatch(flights, keepLast)
 	}
 }
 

@@ -44,9 +44,9 @@ func (b backoff) longer() backoff {
 }
 
 // refreshIfDue starts a refresh of a value that was just read, if it needs one.
-func (c *Cache[K, V]) refreshIfDue(r *reader[V], key K, old *result[V]) {
-	early := !old.stale && c.dueEarly(&old.life, r.began)
-	if early || old.stale || old.from == FromMemory && r.began >= c.recheckTime(old, recheckShare*0.8) {
+func (c *Cache[K, V]) refreshIfDue(r *reader[V], key K, old *result[V], stale bool) {
+	early := !stale && c.dueEarly(&old.life, r.began)
+	if early || stale || old.from == FromMemory && r.began >= c.recheckTime(old, recheckShare*0.8) {
 		c.startRefresh(r, key, replacing(old, early))
 	}
 }

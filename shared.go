@@ -3,24 +3,10 @@ package larder
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"time"
 
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
 	"github.com/larder/larder/internal/store"
-)
-
-const (
-	// A waiter is woken by a message. It also polls, in case that is lost or the holder is dead.
-	firstPoll = 100 * time.Millisecond
-	lastPoll  = 400 * time.Millisecond
-
-	// A key that is invalidated faster than it loads is never filled, and its waiters would take the lease in turn.
-	// So after minPatience leases and minWait, each further lease sends one waiter in impatience to load alone.
-	minPatience = 3
-	minWait     = 250 * time.Millisecond
-	impatience  = 4
 )
 
 // readRedis finishes the flights that Redis can answer, and returns those that need a load.
@@ -34,6 +20,8 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 	}
 	c.shelf.Read(ticketsOf(flights, func(e *errand) bool { return !e.alone }))
 
+	var waiting []*flightOf[K, V]
+	defer func() { c.awaitLeases(waiting) }()
 	return retain(flights, func(f *flightOf[K, V]) bool {
 		e := f.Task.errand
 		if !e.alone && f.Task.fallback.Load() != nil {
@@ -49,7 +37,7 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 		case e.Outcome.Kind != "":
 			return c.shareOutcome(f)
 		case e.Lease.Stamp != "" && !e.alone && (f.Kind != flight.Peek || e.Lease.ForSet):
-			go c.awaitLease(f)
+			waiting = append(waiting, f)
 			return false
 		}
 		return c.needsLoad(f)
@@ -163,13 +151,15 @@ func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
 	}
 	c.shelf.Claim(ticketsOf(flights, func(e *errand) bool { return !e.alone }))
 
+	var waiting []*flightOf[K, V]
+	defer func() { c.awaitLeases(waiting) }()
 	return retain(flights, func(f *flightOf[K, V]) bool {
 		switch e := f.Task.errand; {
 		case e.alone || e.State == store.Won:
 		case e.State == store.Failed:
 			c.goAlone(e)
 		default:
-			go c.awaitLease(f)
+			waiting = append(waiting, f)
 			return false
 		}
 		return true
@@ -197,51 +187,6 @@ func (c *Cache[K, V]) stillWanted(f *flightOf[K, V]) bool {
 		return true
 	}
 	return false
-}
-
-// awaitLease waits for another flight's lease to end, and then fetches again.
-func (c *Cache[K, V]) awaitLease(f *flightOf[K, V]) {
-	e := f.Task.errand
-	if stamp := e.Lease.Stamp; stamp != "" && stamp != e.awaited {
-		e.awaited = stamp
-		if e.waits++; e.waits == 1 {
-			c.counters.leaseWaits.Add(1)
-		}
-		if f.Task.impatient || e.waits > minPatience && clock.Now().Sub(f.Task.created) > minWait && rand.N(impatience) == 0 {
-			e.alone = true
-		}
-	}
-
-	// Listening begins before Watch asks for the wake-up, so none is missed.
-	wakeups := f.Wakeups()
-	for poll, woken := firstPoll, e.alone || e.State == store.Changed; ; poll = min(2*poll, lastPoll) {
-		if !c.stillWanted(f) {
-			return
-		}
-		left := c.waitLeft(f)
-		if left <= 0 {
-			c.fail(f, fmt.Errorf("another process's load outlasted LoadTimeout (%v): %w", c.opts.LoadTimeout, context.DeadlineExceeded))
-			return
-		}
-		if woken {
-			break
-		}
-		if c.shelf.Watch(&e.Ticket); e.State != store.Held {
-			break
-		}
-		timer := time.NewTimer(min(jitter(poll), left))
-		select {
-		case <-wakeups:
-			woken = true
-		case <-timer.C:
-		case <-c.life.Done():
-		}
-		timer.Stop()
-	}
-	if e.State == store.Failed {
-		c.goAlone(e)
-	}
-	c.fetch([]*flightOf[K, V]{f})
 }
 
 func holdsLease(e *errand) bool { return e.State == store.Won }

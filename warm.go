@@ -49,7 +49,7 @@ func (c *Cache[K, V]) Warm(ctx context.Context, keys iter.Seq[K]) error {
 			mu.Lock()
 			defer mu.Unlock()
 			for i := range lookups {
-				if l := &lookups[i]; l.err != nil && !l.absent() {
+				if l := &lookups[i]; l.err != nil && !isAbsence(l.err) {
 					if failed++; first == nil {
 						first = l.err
 					}

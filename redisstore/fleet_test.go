@@ -191,7 +191,7 @@ func (p *process) awaitLink() {
 // awaitLeaseWait returns once the holder of a lease knows that the process is waiting for it.
 func (p *process) awaitLeaseWait() {
 	p.t.Helper()
-	eventually(p.t, "a wait for the lease", func() bool { return len(p.sent(runs(watchScript))) > 0 })
+	eventually(p.t, "a wait for the lease", func() bool { return p.Stats().LeaseWaits > 0 })
 }
 
 func (p *process) startGet(key string) *call {

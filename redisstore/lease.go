@@ -15,6 +15,8 @@ const (
 	// leaseMillis is how long a dead holder blocks a key.
 	leaseMillis = 2000
 	renewEvery  = 500 * time.Millisecond
+	// bytesPerClaim weighs the work of one key of a claim, for the size and timeout of its batch.
+	bytesPerClaim = 1000
 	// setEra stands for the era in a Set's lease, which is taken without reading first.
 	setEra = "set"
 	// maxOutcomeMessage bounds the text of a loader's error that goes through Redis.
@@ -22,40 +24,53 @@ const (
 )
 
 func (s *shelf) Claim(tickets []*store.Ticket) {
+	if len(tickets) == 0 {
+		return
+	}
 	token := s.store.newToken()
-	s.exchange(tickets, 0, func(t *store.Ticket) *redis.Cmd {
-		return claimScript.call(1, s.key(t), s.schema, token, t.Memo.Era, leaseMillis, t.Memo.Header, t.Memo.Void)
-	}, func(t *store.Ticket, cmd *redis.Cmd, _ moment) error {
-		reply, err := cmd.Text()
-		switch result, stamp, _ := strings.Cut(reply, " "); result {
+	args := make([]any, 0, 4*len(tickets)+3)
+	for _, t := range tickets {
+		args = append(args, s.key(t))
+	}
+	args = append(args, s.schema, token, leaseMillis)
+	for _, t := range tickets {
+		args = append(args, t.Memo.Era, t.Memo.Header, t.Memo.Void)
+	}
+	cmd := claimScript.call(len(tickets), args...)
+
+	var replies []string
+	at, err := s.await(context.Background(), s.store.batcher.send(s, len(tickets)*bytesPerClaim, cmd))
+	if err == nil {
+		replies, err = cmd.StringSlice()
+	}
+	for i, t := range tickets {
+		if i >= len(replies) {
+			// The lease may have been granted all the same. The token begins its stamp.
+			t.State, t.Err, t.Lease.Stamp = store.Failed, err, token
+			s.store.batcher.send(nil, 0, s.releaseCommand(t, store.Outcome{Kind: store.Withdrawn}))
+			continue
+		}
+		at.stamp(t)
+		switch result, stamp, _ := strings.Cut(replies[i], " "); result {
 		case "won":
 			t.State, t.Lease = store.Won, store.Lease{Stamp: stamp}
 		case "held":
-			t.State, t.Lease = store.Held, store.Lease{Stamp: stamp}
+			t.State, t.Lease = store.Held, store.Lease{Stamp: stamp, Watched: true}
 		default:
 			t.State = store.Changed
-		}
-		return err
-	})
-	for _, t := range tickets {
-		if t.State == store.Failed {
-			// The lease may have been granted all the same. The token begins its stamp.
-			t.Lease.Stamp = token
-			s.store.batcher.send(nil, 0, s.releaseCommand(t, store.Outcome{Kind: store.Withdrawn}))
 		}
 	}
 }
 
-func (s *shelf) Watch(t *store.Ticket) {
-	cmd := watchScript.call(1, s.key(t), s.schema, t.Lease.Stamp)
-	switch err := s.store.batcher.send(nil, 0, cmd).result(context.Background(), cmd); {
-	case err != nil:
-		t.State, t.Err = store.Failed, err
-	case cmd.Val() == int64(1):
-		t.State = store.Held
-	default:
-		t.State = store.Changed
-	}
+func (s *shelf) Watch(tickets []*store.Ticket) {
+	s.exchange(tickets, 0, func(t *store.Ticket) *redis.Cmd {
+		return watchScript.call(1, s.key(t), s.schema, t.Lease.Stamp)
+	}, func(t *store.Ticket, cmd *redis.Cmd, _ moment) error {
+		if t.State = store.Changed; cmd.Val() == int64(1) {
+			t.State = store.Held
+		}
+		return cmd.Err()
+	})
 }
 
 func (s *shelf) Renew(tickets []*store.Ticket) (stop func()) {
@@ -144,7 +159,8 @@ func (s *shelf) Replace(ctx context.Context, t *store.Ticket) error {
 		if err != nil {
 			return err
 		}
-		t.State, t.Memo.Era, t.Memo.Skew = store.Won, at.era, at.skew()
+		at.stamp(t)
+		t.State = store.Won
 		t.Lease.Stamp, err = cmd.Text()
 		return err
 	})

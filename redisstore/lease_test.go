@@ -116,9 +116,9 @@ func TestResentClaimWinsItsOwnLease(t *testing.T) {
 	load.await()
 
 	claim := a.sent(runs(claimScript))[0]
-	again, err := f.redis.Do(t.Context(), claim.Args()...).Text()
+	again, err := f.redis.Do(t.Context(), claim.Args()...).StringSlice()
 	check(t, err)
-	if !strings.HasPrefix(again, "won ") {
+	if !strings.HasPrefix(again[0], "won ") {
 		t.Fatalf("reply = %q", again)
 	}
 	load.open()

@@ -109,7 +109,7 @@ func readLease(text string, at moment) (lease store.Lease, void string) {
 	until, _ := strconv.ParseInt(deadline, 10, 64)
 	left := until - at.millis
 	if left > 0 && left < 10*leaseMillis && (era == at.era || era == setEra) && (watched == "0" || watched == "1") {
-		return store.Lease{Stamp: stamp, ForSet: era == setEra}, ""
+		return store.Lease{Stamp: stamp, ForSet: era == setEra, Watched: watched == "1"}, ""
 	}
 	return lease, stamp
 }
@@ -141,7 +141,7 @@ func (s *shelf) exchange(tickets []*store.Ticket, bytes int,
 	for i, t := range asked {
 		err := batchErr
 		if err == nil {
-			t.Memo.Era, t.Memo.Skew = at.era, at.skew()
+			at.stamp(t)
 			err = answer(t, cmds[i].(*redis.Cmd), at)
 		}
 		if err != nil {
@@ -161,6 +161,9 @@ type moment struct {
 func (m moment) local(millis int64) clock.Time {
 	return m.sent.Add(time.Duration(millis-m.millis-1) * time.Millisecond)
 }
+
+// stamp notes the moment on the ticket, for the entry that it may go on to fill.
+func (m moment) stamp(t *store.Ticket) { t.Memo.Era, t.Memo.Skew = m.era, m.skew() }
 
 // skew is Redis's clock less ours, erring low.
 func (m moment) skew() time.Duration {

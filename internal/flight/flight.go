@@ -31,16 +31,16 @@ type Flight[K comparable, T any] struct {
 	Task T
 
 	done  chan struct{}
-	wake  chan struct{}
 	began atomic.Int64
 
 	// The shard's mutex guards the rest.
-	shard    *shard[K, T]
-	next     *Flight[K, T] // the key's next older flight
-	waiters  int
-	detached bool
-	open     bool // a Refresh that callers join as if it were a Load
-	queued   bool // waiting for its turn; it has read nothing yet
+	shard         *shard[K, T]
+	next          *Flight[K, T] // the key's next older flight
+	waiters       int
+	detached      bool
+	parked, poked bool
+	open          bool // a Refresh that callers join as if it were a Load
+	queued        bool // waiting for its turn; it has read nothing yet
 }
 
 // Wait returns nil when the result is ready. If ctx ends first, the caller leaves the flight.
@@ -96,14 +96,21 @@ func (f *Flight[K, T]) Begin(now clock.Time) { f.began.Store(int64(now)) }
 // Began returns the moment last given to Begin.
 func (f *Flight[K, T]) Began() clock.Time { return clock.Time(f.began.Load()) }
 
-// Wakeups returns a channel that receives after each later invalidation or Wake of the key.
-func (f *Flight[K, T]) Wakeups() <-chan struct{} {
+// Park leaves the flight to the table, which passes it to its wake function after the
+// next invalidation or Wake of the key. If there has been one since the last Park, that is now.
+func (f *Flight[K, T]) Park() {
 	f.shard.mu.Lock()
 	defer f.shard.mu.Unlock()
-	if f.wake == nil {
-		f.wake = make(chan struct{}, 1)
+	if f.parked = true; f.poked {
+		f.poke()
 	}
-	return f.wake
+}
+
+// Wake ends the flight's present or next Park.
+func (f *Flight[K, T]) Wake() {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	f.poke()
 }
 
 // Blockers returns f and, if it waits for its turn, the flights that are ahead of it.
@@ -142,8 +149,8 @@ func (f *Flight[K, T]) invalidate() {
 }
 
 func (f *Flight[K, T]) poke() {
-	select {
-	case f.wake <- struct{}{}:
-	default:
+	if f.poked = !f.parked; f.parked {
+		f.parked = false
+		f.shard.wake(f)
 	}
 }

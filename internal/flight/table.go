@@ -26,7 +26,8 @@ type shard[K comparable, T any] struct {
 	mu      sync.Mutex // guards the fields below, and is held while the key's copy is stored or dropped
 	flights map[K]*Flight[K, T]
 	closed  bool
-	_       [40]byte // a cache line each
+	wake    func(*Flight[K, T])
+	_       [32]byte // a cache line each
 }
 
 // Role is the part that Start gave its caller.
@@ -40,9 +41,13 @@ const (
 	Queued              // a new flight, which a later Finish hands out to be run
 )
 
-// NewTable returns an empty table.
-func NewTable[K comparable, T any]() *Table[K, T] {
-	return &Table[K, T]{seed: maphash.MakeSeed()}
+// NewTable returns an empty table. It calls wake, under the key's lock, for a flight whose Park is over.
+func NewTable[K comparable, T any](wake func(*Flight[K, T])) *Table[K, T] {
+	t := &Table[K, T]{seed: maphash.MakeSeed()}
+	for i := range t.shards {
+		t.shards[i].wake = wake
+	}
+	return t
 }
 
 func (t *Table[K, T]) shardOf(key K) *shard[K, T] {
@@ -181,7 +186,7 @@ func (t *Table[K, T]) InvalidateTogether(keys []K, drop func(K)) {
 	}
 }
 
-// Wake signals the Wakeups of the key's flights.
+// Wake wakes the key's flights.
 func (t *Table[K, T]) Wake(key K) {
 	s := t.shardOf(key)
 	s.mu.Lock()
@@ -196,12 +201,15 @@ func (t *Table[K, T]) InvalidateAll() {
 	t.eachShard(func(s *shard[K, T]) { s.eachFlight((*Flight[K, T]).invalidate) })
 }
 
-// Close refuses new flights, and waits until those that exist have finished.
+// Close refuses new flights, wakes the parked ones, and waits until those that exist have finished.
 func (t *Table[K, T]) Close() {
 	var flights []*Flight[K, T]
 	t.eachShard(func(s *shard[K, T]) {
 		s.closed = true
-		s.eachFlight(func(f *Flight[K, T]) { flights = append(flights, f) })
+		s.eachFlight(func(f *Flight[K, T]) {
+			flights = append(flights, f)
+			f.poke()
+		})
 	})
 	for _, f := range flights {
 		<-f.done

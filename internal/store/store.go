@@ -44,8 +44,8 @@ type Shelf interface {
 	Read(tickets []*Ticket)
 	// Claim asks for the leases after a Read. It leaves Won, Held, Changed or Failed.
 	Claim(tickets []*Ticket)
-	// Watch asks for a Wake when the ticket's Lease ends. It leaves Held, Changed or Failed.
-	Watch(ticket *Ticket)
+	// Watch asks for a Wake when each ticket's Lease ends. It leaves Held, Changed or Failed.
+	Watch(tickets []*Ticket)
 	// Renew keeps Won leases standing until stop is called.
 	Renew(tickets []*Ticket) (stop func())
 	// Settle ends Won leases. A ticket with an Outcome passes it to the waiters and is left Released.
@@ -115,6 +115,8 @@ type Lease struct {
 	Stamp string
 	// ForSet marks the brief lease of a Set, as opposed to a load's.
 	ForSet bool
+	// Watched is set if its end will be announced, so that Watch is not needed yet.
+	Watched bool
 }
 
 // Memo is what the store remembers of a ticket between operations.

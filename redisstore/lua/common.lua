@@ -2,9 +2,13 @@
 -- Any script may run twice, and the first copy may arrive last.
 
 -- clock returns Redis's time in milliseconds, and in microseconds as text.
+local millis, micros
 local function clock()
-  local t = redis.call('TIME')
-  return t[1] * 1000 + math.floor(t[2] / 1000), t[1] .. string.format('%06d', t[2])
+  if not millis then
+    local t = redis.call('TIME')
+    millis, micros = t[1] * 1000 + math.floor(t[2] / 1000), t[1] .. string.format('%06d', t[2])
+  end
+  return millis, micros
 end
 
 -- integer formats n without the exponent that Lua gives large numbers.

@@ -1,4 +1,4 @@
--- Put before the scripts that handle leases. KEYS[1] is the entry and ARGV[1] the schema.
+-- Put before the scripts that handle leases. key is the entry at hand, and ARGV[1] the schema.
 
 local key, schema = KEYS[1], ARGV[1]
 local leaseField, headerField = 'l:' .. schema, 'h:' .. schema

@@ -1,0 +1,106 @@
+package larder
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/store"
+)
+
+// This file is about flights that wait for another's lease. They are parked, with no goroutine,
+// and those that wake together read Redis together.
+
+const (
+	// A waiter is woken by a message. It also polls, in case that is lost or the holder is dead.
+	firstPoll = 100 * time.Millisecond
+	lastPoll  = 400 * time.Millisecond
+
+	// A key that is invalidated faster than it loads is never filled, and its waiters would take the lease in turn.
+	// So after minPatience leases and minWait, each further lease sends one waiter in impatience to load alone.
+	minPatience = 3
+	minWait     = 250 * time.Millisecond
+	impatience  = 4
+)
+
+// woken holds the flights that are to read Redis again.
+type woken[K comparable, V any] struct {
+	mu       sync.Mutex // guards the fields below
+	flights  []*flightOf[K, V]
+	resuming bool
+}
+
+// awaitLeases parks the flights until the leases that they have met end.
+func (c *Cache[K, V]) awaitLeases(flights []*flightOf[K, V]) {
+	if unwatched := ticketsOf(flights, func(e *errand) bool { return e.State != store.Changed && !e.Lease.Watched }); len(unwatched) > 0 {
+		c.shelf.Watch(unwatched)
+	}
+	for _, f := range flights {
+		e := f.Task.errand
+		c.noteWait(f)
+		if e.State == store.Failed {
+			c.goAlone(e)
+		}
+		switch left := c.waitLeft(f); {
+		case !c.stillWanted(f):
+		case left <= 0:
+			c.fail(f, fmt.Errorf("another process's load outlasted LoadTimeout (%v): %w", c.opts.LoadTimeout, context.DeadlineExceeded))
+		case e.alone || e.State == store.Changed:
+			c.wake(f)
+		default:
+			e.poll = min(max(2*e.poll, firstPoll), lastPoll)
+			e.timer = time.AfterFunc(min(jitter(e.poll), left), f.Wake)
+			f.Park()
+		}
+	}
+}
+
+func (c *Cache[K, V]) noteWait(f *flightOf[K, V]) {
+	e := f.Task.errand
+	if e.Lease.Stamp == "" || e.Lease.Stamp == e.awaited {
+		return
+	}
+	e.awaited = e.Lease.Stamp
+	if e.waits++; e.waits == 1 {
+		c.counters.leaseWaits.Add(1)
+	}
+	if f.Task.impatient || e.waits > minPatience && clock.Now().Sub(f.Task.created) > minWait && rand.N(impatience) == 0 {
+		e.alone = true
+	}
+}
+
+// wake takes over a flight that is no longer parked. It may be called under the key's lock.
+func (c *Cache[K, V]) wake(f *flightOf[K, V]) {
+	if timer := f.Task.errand.timer; timer != nil {
+		timer.Stop()
+	}
+	w := &c.woken
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.flights = append(w.flights, f); !w.resuming {
+		w.resuming = true
+		c.crew.Go(job[K, V]{})
+	}
+}
+
+// resume runs until no flight is woken.
+func (c *Cache[K, V]) resume() {
+	for w := &c.woken; ; {
+		w.mu.Lock()
+		n := min(len(w.flights), maxReadBatch)
+		flights := w.flights[:n:n]
+		if w.flights, w.resuming = w.flights[n:], n > 0; len(w.flights) == 0 {
+			w.flights = nil
+		}
+		w.mu.Unlock()
+		if n == 0 {
+			return
+		}
+		for _, f := range c.readRedis(retain(flights, c.stillWanted)) {
+			go c.loadMissed([]*flightOf[K, V]{f}, true)
+		}
+	}
+}
