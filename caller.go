@@ -13,10 +13,12 @@ import (
 
 // answerFromMemory reports whether the lookup needs no flight.
 func (c *Cache[K, V]) answerFromMemory(r *reader[V], l *lookup[K, V]) bool {
-	var cp localCopy[K, V]
-	if c.useCopy(r, l, &cp) {
-		c.afterRead(r, l, &cp.result)
-		return true
+	if c.absences != nil || c.copies.Find(l.key) != nil { // Most misses need no closer look.
+		var cp localCopy[K, V]
+		if c.useCopy(r, l, &cp) {
+			c.afterRead(r, l, &cp.result)
+			return true
+		}
 	}
 	if c.filter != nil && r.kind == flight.Load && r.load == nil && c.filter.excludes(l.key, r.began, r.since) {
 		c.counters.filtered.Add(1)

@@ -132,7 +132,7 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 	if len(started) > 0 {
 		c.crew.Go(job[K, V]{flights: started})
 	}
-	for i := range lookups {
+	for i := range slices.Backward(lookups) { // Flights tend to end in order, so this way the caller sleeps once.
 		if l := &lookups[i]; l.flight != nil && !c.await(&r, l) {
 			*l = lookup[K, V]{key: l.key}
 			c.read(ctx, lookups[i:i+1], kind, load)

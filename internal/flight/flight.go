@@ -45,6 +45,11 @@ type Flight[K comparable, T any] struct {
 
 // Wait returns nil when the result is ready. If ctx ends first, the caller leaves the flight.
 func (f *Flight[K, T]) Wait(ctx context.Context) error {
+	select {
+	case <-f.done: // This takes no lock.
+		return nil
+	default:
+	}
 	if ctx.Done() == nil {
 		<-f.done // Far cheaper than a select.
 		return nil
