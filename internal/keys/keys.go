@@ -16,6 +16,13 @@ import (
 // MaxLen is the most bytes that a key's parts may add up to, before escaping.
 const MaxLen = 4096
 
+var errTooLong = fmt.Errorf("key is longer than the limit of %d bytes; use a digest of it, such as its SHA-256", MaxLen)
+
+func errUnstable(key any) error {
+	return fmt.Errorf("key of type %T does not decode to itself from its MarshalText; "+
+		"use a string or an integer (for a time.Time: UTC(), or Unix seconds)", key)
+}
+
 // Codec encodes and decodes keys of type K.
 type Codec[K comparable] struct {
 	parts []part
@@ -80,7 +87,7 @@ func (c *Codec[K]) Encode(key K) (string, error) {
 			return "", fmt.Errorf("key of type %T: %w", key, err)
 		}
 		if n += len(text); n > MaxLen {
-			return "", fmt.Errorf("key is longer than the limit of %d bytes; use a digest of it, such as its SHA-256", MaxLen)
+			return "", errTooLong
 		}
 		if i > 0 {
 			out = append(out, ':')
@@ -91,8 +98,7 @@ func (c *Codec[K]) Encode(key K) (string, error) {
 	if c.marshals {
 		// Other processes find their copy by decoding this text; if that gave another key, they would miss invalidations.
 		if back, err := c.Decode(text); err != nil || back != key {
-			return "", fmt.Errorf("key of type %T does not decode to itself from its MarshalText; "+
-				"use a string or an integer (for a time.Time: UTC(), or Unix seconds)", key)
+			return "", errUnstable(key)
 		}
 	}
 	return text, nil

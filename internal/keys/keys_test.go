@@ -26,6 +26,9 @@ func wantText[K comparable](t *testing.T, key K, want string) {
 	if err != nil || text != want {
 		t.Fatalf("Encode(%v) = %q, %v; want %q", key, text, err, want)
 	}
+	if text, err := EncodeAny(key); err != nil || text != want {
+		t.Fatalf("EncodeAny(%v) = %q, %v; want %q", key, text, err, want)
+	}
 	if back, err := c.Decode(text); err != nil || back != key {
 		t.Fatalf("Decode(%q) = %v, %v; want %v", text, back, err, key)
 	}
