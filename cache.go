@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/larder/larder/internal/flight"
 	"github.com/larder/larder/internal/keys"
 	"github.com/larder/larder/internal/local"
+	"github.com/larder/larder/internal/recent"
 	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/throttle"
 	"github.com/larder/larder/internal/value"
@@ -45,6 +47,10 @@ type Cache[K comparable, V any] struct {
 	backoffs             *local.Tier[K, backoff]
 	ahead                *ahead[K, V] // nil without RefreshAhead
 
+	seed     maphash.Seed // for the logs
+	tagLog   recent.Log
+	writeLog recent.Log // of keys, with ReplicaLag only
+
 	heard  atomic.Int64 // a clock.Time: when the latest heartbeat to return was sent
 	maxLag atomic.Int64 // a time.Duration
 
@@ -74,6 +80,7 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	opts.setDefaults()
 	c := &Cache[K, V]{
 		opts: opts,
+		seed: maphash.MakeSeed(),
 		log:  throttle.New(opts.Logger, "cache", opts.Name),
 	}
 	if c.keys, err = keys.New[K](); err != nil {
@@ -99,6 +106,7 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 		c.shelf, err = opts.Store.Attach(store.Spec{
 			Name:          opts.Name,
 			Schema:        c.schema(),
+			Tagged:        opts.Tags != nil,
 			MaxLife:       max(opts.TTL+opts.staleWindow(), opts.NotFoundTTL),
 			MaxValueBytes: opts.MaxValueBytes,
 			Listener:      listener[K, V]{c},
@@ -106,6 +114,7 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 		if err != nil {
 			return nil, fmt.Errorf("Options.Store: %w", err)
 		}
+		c.writeLog.AddAll() // It has heard of no write from before now.
 	}
 	c.startUp()
 	return c, nil
@@ -163,7 +172,7 @@ func (c *Cache[K, V]) schema() string {
 	if c.codec == nil {
 		return ""
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", c.keys.Shape(), value.Fingerprint[V](), c.codec.Name(), c.opts.Version))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t", c.keys.Shape(), value.Fingerprint[V](), c.codec.Name(), c.opts.Version, c.opts.Tags != nil))
 	return hex.EncodeToString(sum[:8])
 }
 

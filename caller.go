@@ -132,6 +132,8 @@ func (c *Cache[K, V]) await(r *reader[V], l *lookup[K, V]) bool {
 		}
 	case got.expires != 0 && got.expires <= r.began && c.servableUntil(&got.life) <= r.began:
 		return false // The flight stalled with its value in hand, and this caller came after the value's end.
+	case got.tags != nil && got.tags.Checked.Load() < r.tagSeq && c.outdated(got):
+		return false // This caller came after a tag invalidation, which the flight could not know to cover it.
 	default:
 		c.afterRead(r, l, got)
 	}
@@ -160,7 +162,7 @@ func (c *Cache[K, V]) landsInTime(r *reader[V], f *flightOf[K, V]) bool {
 func (c *Cache[K, V]) useFallback(r *reader[V], l *lookup[K, V]) bool {
 	var cp localCopy[K, V]
 	stale := l.flight.Task.fallback.Load()
-	if stale == nil || stale.fetched <= r.since || l.flight.Detached() {
+	if stale == nil || stale.fetched <= r.since || l.flight.Detached() || c.outdated(stale) {
 		if stale = &cp.result; !c.findCopy(&cp, l.key, r.since) {
 			return false
 		}

@@ -39,6 +39,7 @@ type result[V any] struct {
 	// fetched is when its fetch began. It is trusted for MaxLag after that, or after the last heartbeat.
 	fetched clock.Time
 	size    int64
+	tags    *local.Tags // nil if no tag invalidation can cover it
 	from    Origin
 	// recheck has the copy checked against Redis after LocalTTL.
 	recheck bool
@@ -76,6 +77,9 @@ func (c *Cache[K, V]) findCopy(cp *localCopy[K, V], key K, since clock.Time) boo
 	cp.fetched, cp.loaded = until-clock.Time(it.fetchedAgo), until-clock.Time(it.loadedAgo)
 	cp.expires, cp.keepUntil = until+clock.Time(it.left), cp.entry.Expires()
 	cp.took = time.Duration(math.Float32frombits(uint32(it.took) << 16))
+	if cp.tags = cp.entry.Tags(); c.outdated(&cp.result) {
+		return false
+	}
 	if cp.trustedUntil = clock.Never; c.shelf == nil {
 		return true
 	}
@@ -125,6 +129,9 @@ func (c *Cache[K, V]) keep(key K, r *result[V]) {
 
 	// Hits take the fast path until the copy may need a refresh.
 	until, reclaim, generation := r.expires, r.keepUntil, to.Generation()
+	if r.tags != nil && c.outdated(r) { // After the generation is read, so that a later invalidation changes that.
+		return
+	}
 	if r.took > 0 || c.ahead != nil {
 		until = c.earlyFrom(&r.life)
 	}
@@ -152,7 +159,11 @@ func (c *Cache[K, V]) keep(key K, r *result[V]) {
 	if other != nil {
 		other.Delete(key)
 	}
-	to.Put(key, it, size, until, reclaim, generation)
+	if r.tags != nil {
+		to.PutTagged(key, it, size, until, reclaim, generation, r.tags)
+	} else {
+		to.Put(key, it, size, until, reclaim, generation)
+	}
 }
 
 func roundUp(d clock.Time) float32 {

@@ -18,7 +18,8 @@ const maxSharedAbsences = 10_000
 // loaded is what the source said of one key, made ready to store.
 type loaded[V any] struct {
 	result[V]
-	data []byte // the encoded value, if it is going to Redis
+	data     []byte // the encoded value, if it is going to Redis
+	tagTexts []string
 }
 
 // prepare makes a value ready to store. It is copied, since whoever supplied it may still change it.
@@ -34,6 +35,12 @@ func (c *Cache[K, V]) prepare(l *loaded[V], key K, v V, staleWindow time.Duratio
 		if l.data, l.err = c.codec.Append(make([]byte, 0, min(l.size, 1<<20)+256), v); l.err != nil {
 			return
 		}
+	}
+	if c.opts.Tags != nil {
+		if l.tagTexts, l.err = c.tagsOf(key, v); l.err != nil {
+			return
+		}
+		l.tags = c.newTags(l.tagTexts)
 	}
 	// The clock is read first, so that a limit that the user counts from now is not overrun.
 	now, limit := clock.Now(), time.Duration(math.MaxInt64)
@@ -71,7 +78,7 @@ func (c *Cache[K, V]) record(f *flightOf[K, V], l *loaded[V], began clock.Time) 
 }
 
 func (l *loaded[V]) entry() store.Entry {
-	return store.Entry{Data: l.data, Absent: l.absent(), Loaded: l.loaded, Took: l.took, Expires: l.expires, KeepUntil: l.keepUntil}
+	return store.Entry{Data: l.data, Absent: l.absent(), Tags: l.tagTexts, Loaded: l.loaded, Took: l.took, Expires: l.expires, KeepUntil: l.keepUntil}
 }
 
 // fill ends the leases of flights that have loaded, and finishes them. Each has its result set.

@@ -24,6 +24,7 @@ type task[V any] struct {
 	load    func(context.Context) (V, error) // GetWith's loader
 	values  context.Context                  // from Options.LoadContext
 	created clock.Time
+	tagSeq  uint64  // the tag invalidations heard when it last began
 	refresh refresh // for flights of that kind
 	// untraced is set if the result is not to be kept.
 	untraced bool
@@ -76,9 +77,16 @@ func (c *Cache[K, V]) newFlight(r *reader[V], key K, kind flight.Kind) (*flightO
 	return f, nil
 }
 
+// begin records that whatever the flight returns will have been read after now.
+func (c *Cache[K, V]) begin(f *flightOf[K, V], now clock.Time) {
+	f.Begin(now)
+	f.Task.tagSeq = c.tagLog.Seq()
+}
+
 // finish gives the result that is set to the flight's callers, and keeps it unless the key was invalidated meanwhile.
 func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
 	r := &f.Task.result
+	c.stampTags(r, f.Task.tagSeq)
 	if r.expires != 0 && r.from == FromSource {
 		c.endBackoff(f.Key)
 	}

@@ -8,12 +8,17 @@ import (
 
 // This file applies invalidations to this process, whether they are its own or were heard.
 
-// drop detaches the key's flights, and forgets what is known of it.
-func (c *Cache[K, V]) drop(key K) {
-	c.flights.Invalidate(key, func() { c.forget(key) })
+// drop detaches the flights of the keys, and forgets what is known of them.
+func (c *Cache[K, V]) drop(keys ...K) {
+	if len(keys) == 1 {
+		c.flights.Invalidate(keys[0], func() { c.forget(keys[0]) })
+	} else {
+		c.flights.InvalidateTogether(keys, c.forget)
+	}
 }
 
 func (c *Cache[K, V]) forget(key K) {
+	c.noteWrite(key)
 	c.deleteCopy(key)
 	c.endBackoff(key)
 	if c.ahead != nil {
@@ -26,6 +31,7 @@ func (c *Cache[K, V]) forget(key K) {
 
 // dropAll detaches first, so that no flight can store a copy behind the clearing.
 func (c *Cache[K, V]) dropAll() {
+	c.writeLog.AddAll()
 	c.flights.InvalidateAll()
 	c.copies.Clear()
 	c.dropAbsences()
@@ -49,11 +55,17 @@ func (c *Cache[K, V]) dropAbsences() {
 type listener[K comparable, V any] struct{ c *Cache[K, V] }
 
 // Drop ignores text that is no key of this build's type, since no copy can have it.
-func (l listener[K, V]) Drop(text string) {
-	if key, err := l.c.keys.Decode(text); err == nil {
-		l.c.drop(key)
+func (l listener[K, V]) Drop(texts []string) {
+	keys := make([]K, 0, len(texts))
+	for _, text := range texts {
+		if key, err := l.c.keys.Decode(text); err == nil {
+			keys = append(keys, key)
+		}
 	}
+	l.c.drop(keys...)
 }
+
+func (l listener[K, V]) DropTags(texts []string) { l.c.dropTags(texts) }
 
 func (l listener[K, V]) DropAll() { l.c.dropAll() }
 

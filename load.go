@@ -20,6 +20,8 @@ type loadCall[K comparable, V any] struct {
 	flights      []*flightOf[K, V]
 	watch        watchdog.Watch
 	stopRenewing func()
+	// heardAll, with ReplicaLag, shows that the invalidations from before the load have been heard.
+	heardAll *linkSync
 }
 
 // load asks the source for the flights' keys, and then fills and finishes them.
@@ -33,10 +35,13 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 		call.values = context.WithoutCancel(values)
 	}
 	for _, f := range flights {
-		f.Begin(began)
+		c.begin(f, began)
 	}
 	if leased := ticketsOf(flights, holdsLease); len(leased) > 0 {
 		call.stopRenewing = c.shelf.Renew(leased)
+	}
+	if c.opts.ReplicaLag > 0 && c.shelf != nil {
+		call.heardAll = call.sync(c.shelf.Link())
 	}
 	if !c.watchdog.Start(&call.watch, call, began) {
 		slot.Release()
@@ -78,9 +83,12 @@ func (call *loadCall[K, V]) conclude(results []loaded[V], err error) {
 	for i, f := range call.flights {
 		if err != nil {
 			call.cache.record(f, &loaded[V]{result: result[V]{err: err}}, call.began)
-		} else {
-			call.cache.record(f, &results[i], call.began)
+			continue
 		}
+		if call.cache.opts.ReplicaLag > 0 {
+			call.cache.boundByReplica(f.Key, &results[i].result, call.began, call.heardAll == nil || call.heardAll.wait() == nil)
+		}
+		call.cache.record(f, &results[i], call.began)
 	}
 	call.cache.fill(call.flights)
 }

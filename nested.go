@@ -75,6 +75,11 @@ type linkSync struct {
 	err  error
 }
 
+func (s *linkSync) wait() error {
+	<-s.done
+	return s.err
+}
+
 // sync returns the load's one Sync of the link, which it starts if need be.
 func (s *loadScope) sync(link store.Link) *linkSync {
 	s.syncMu.Lock()
@@ -89,7 +94,7 @@ func (s *loadScope) sync(link store.Link) *linkSync {
 	s.synced[link] = run
 	go func() {
 		defer close(run.done)
-		ctx, cancel := context.WithTimeout(s, maxSyncWait)
+		ctx, cancel := context.WithTimeout(s.life, maxSyncWait)
 		defer cancel()
 		run.err = link.Sync(ctx)
 	}()

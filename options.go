@@ -53,6 +53,15 @@ type Options[K comparable, V any] struct {
 	// Zero or less means that it is not cached. Return math.MaxInt64 to leave a value to TTL and the windows.
 	Lifetime func(key K, value V) time.Duration
 
+	// Tags names the groups that a value belongs to, for [Cache.InvalidateTags]: up to 4,096 tags, of 256 KiB in all.
+	// They are stored with the value, so change Version when this function begins to give others.
+	Tags func(key K, value V) []string
+
+	// ReplicaLag is your bound on how far the loader's database may be behind. A value whose load begins within it
+	// after an invalidation lives only until the bound passes. A process counts its own start, and
+	// a gap in its link, as an invalidation of everything. Default: the loader reads the primary.
+	ReplicaLag time.Duration
+
 	// LocalTTL is how often a copy is checked against Redis, in case Redis was changed behind the
 	// cache's back. It applies with both tiers only. Default: half of TTL, at most a minute.
 	LocalTTL time.Duration
@@ -236,6 +245,7 @@ func (o *Options[K, V]) check() error {
 	duration("LoadTimeout", o.LoadTimeout)
 	duration("StaleWhileRevalidate", o.StaleWhileRevalidate)
 	duration("StaleIfError", o.StaleIfError)
+	duration("ReplicaLag", o.ReplicaLag)
 	duration("SoftTimeout", o.SoftTimeout)
 	duration("KnownKeysMaxAge", o.KnownKeysMaxAge)
 	count("MaxBatch", int64(o.MaxBatch))

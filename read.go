@@ -93,6 +93,8 @@ type reader[V any] struct {
 	load func(context.Context) (V, error) // GetWith's loader
 	// began is when the call did. Nothing whose fetch began by since may answer it.
 	began, since clock.Time
+	// tagSeq is how many tag invalidations had been heard by then.
+	tagSeq uint64
 	// Counts for Stats, which are added at once so that the callers of a batch do not contend for each key.
 	misses, coalesced uint64
 }
@@ -113,29 +115,36 @@ func (l *lookup[K, V]) answer(r *result[V], stale bool) {
 	l.value, l.err, l.loaded, l.from, l.stale = r.value, r.err, r.loaded, r.from, stale
 }
 
+func (l *lookup[K, V]) answered() bool { return l.from != 0 || l.err != nil }
+
 // read gives each lookup its result.
 func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind flight.Kind, load func(context.Context) (V, error)) {
 	r := reader[V]{scope: scopeOf(ctx), ctx: ctx, kind: kind, load: load}
 	r.since = c.catchUp(ctx, r.parent)
-	r.began = clock.Now()
+	r.tagSeq = c.tagLog.Seq()
 
-	var started []*flightOf[K, V]
-	for i := range lookups {
-		if l := &lookups[i]; !c.answerFromMemory(&r, l) && c.board(&r, l) {
-			started = append(started, l.flight)
+	for again := true; again; {
+		r.began, r.misses, r.coalesced, again = clock.Now(), 0, 0, false
+		var started []*flightOf[K, V]
+		for i := range lookups {
+			if l := &lookups[i]; !l.answered() && !c.answerFromMemory(&r, l) && c.board(&r, l) {
+				started = append(started, l.flight)
+			}
 		}
-	}
-	c.counters.localMisses.Add(r.misses)
-	if r.coalesced > 0 {
-		c.counters.coalesced.Add(r.coalesced)
-	}
-	if len(started) > 0 {
-		c.crew.Go(job[K, V]{flights: started})
-	}
-	for i := range slices.Backward(lookups) { // Flights tend to end in order, so this way the caller sleeps once.
-		if l := &lookups[i]; l.flight != nil && !c.await(&r, l) {
-			*l = lookup[K, V]{key: l.key}
-			c.read(ctx, lookups[i:i+1], kind, load)
+		c.counters.localMisses.Add(r.misses)
+		if r.coalesced > 0 {
+			c.counters.coalesced.Add(r.coalesced)
+		}
+		if len(started) > 0 {
+			c.crew.Go(job[K, V]{flights: started})
+		}
+
+		for i := range slices.Backward(lookups) { // Flights tend to end in order, so this way the caller sleeps once.
+			l := &lookups[i]
+			if l.flight != nil && !c.await(&r, l) {
+				*l, again = lookup[K, V]{key: l.key}, true
+			}
+			l.flight = nil
 		}
 	}
 }

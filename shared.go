@@ -16,7 +16,7 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 	}
 	now := clock.Now()
 	for _, f := range flights {
-		f.Begin(now)
+		c.begin(f, now)
 	}
 	c.shelf.Read(ticketsOf(flights, func(e *errand) bool { return !e.alone }))
 
@@ -51,7 +51,7 @@ func (c *Cache[K, V]) useEntry(f *flightOf[K, V]) bool {
 	e.State, e.Entry = store.Missing, store.Entry{}
 
 	// The entry may come from a build with a longer TTL than this one's.
-	r := result[V]{from: FromRedis, recheck: true, fetched: f.Began()}
+	r := result[V]{from: FromRedis, recheck: true, fetched: f.Began(), tags: c.newTags(entry.Tags)}
 	ttl, window := c.opts.TTL, c.opts.staleWindow()
 	if entry.Absent {
 		r.err, ttl, window = ErrNotFound, c.opts.NotFoundTTL, 0
@@ -71,6 +71,7 @@ func (c *Cache[K, V]) useEntry(f *flightOf[K, V]) bool {
 	}
 	if !enough {
 		fallback := r
+		c.stampTags(&fallback, f.Task.tagSeq)
 		f.Task.fallback.Store(&fallback)
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strconv"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -41,6 +42,8 @@ type header struct {
 	checksum        int64
 	loaded, expires int64
 	tookMicros      int64
+	seq             int64 // of the latest tag invalidation before the load
+	tags            []string
 }
 
 func (h header) String() string {
@@ -48,19 +51,25 @@ func (h header) String() string {
 	for _, word := range [...]string{entryVersion, h.era, h.form} {
 		b = append(append(b, ' '), word...)
 	}
-	for _, n := range [...]int64{h.checksum, h.loaded, h.expires, h.tookMicros} {
+	for _, n := range [...]int64{h.checksum, h.loaded, h.expires, h.tookMicros, h.seq} {
 		b = strconv.AppendInt(append(b, ' '), n, 10)
+	}
+	for _, tag := range h.tags {
+		b = append(append(b, ' '), tag...)
 	}
 	return string(b)
 }
 
 func parseHeader(text string) (h header, ok bool) {
 	var version string
-	var n [5]string
-	if !cutFields(text, &n[0], &version, &h.era, &h.form, &n[1], &n[2], &n[3], &n[4]) || version != entryVersion {
+	var n [6]string
+	if !cutFields(text, &n[0], &version, &h.era, &h.form, &n[1], &n[2], &n[3], &n[4], &n[5]) || version != entryVersion {
 		return h, false
 	}
-	for i, field := range [...]*int64{&h.keepUntil, &h.checksum, &h.loaded, &h.expires, &h.tookMicros} {
+	if seq, tags, found := strings.Cut(n[5], " "); found {
+		n[5], h.tags = seq, strings.Split(tags, " ")
+	}
+	for i, field := range [...]*int64{&h.keepUntil, &h.checksum, &h.loaded, &h.expires, &h.tookMicros, &h.seq} {
 		// 43 bits of milliseconds reach the year 2248, and fit a Duration.
 		v, err := strconv.ParseUint(n[i], 10, 43)
 		if err != nil {
@@ -71,12 +80,12 @@ func parseHeader(text string) (h header, ok bool) {
 	return h, true
 }
 
-// pack returns the stored form of e. skew is Redis's clock less ours.
-func pack(e store.Entry, era string, skew time.Duration, limit int) (header, []byte, error) {
+// pack returns the stored form of e. memo is from before its load.
+func pack(e store.Entry, memo store.Memo, limit int) (header, []byte, error) {
 	const latest = 1<<43 - 1
-	millis := func(t clock.Time) int64 { return min(latest, int64(t)/1e6+skew.Milliseconds()-1) }
+	millis := func(t clock.Time) int64 { return min(latest, int64(t)/1e6+memo.Skew.Milliseconds()-1) }
 	h := header{
-		keepUntil: millis(e.KeepUntil), era: era, form: formRaw,
+		keepUntil: millis(e.KeepUntil), era: memo.Era, form: formRaw, seq: memo.Seq, tags: e.Tags,
 		loaded: millis(e.Loaded), expires: millis(e.Expires), tookMicros: e.Took.Microseconds(),
 	}
 	data := e.Data
@@ -101,7 +110,7 @@ func pack(e store.Entry, era string, skew time.Duration, limit int) (header, []b
 func unpack(h header, value string, limit int, local func(millis int64) clock.Time) (store.Entry, error) {
 	e := store.Entry{
 		Data:   unsafe.Slice(unsafe.StringData(value), len(value)),
-		Absent: h.form == formAbsent,
+		Absent: h.form == formAbsent, Tags: h.tags,
 		Loaded: local(h.loaded), Took: time.Duration(h.tookMicros) * time.Microsecond,
 		Expires: local(h.expires), KeepUntil: local(h.keepUntil),
 	}

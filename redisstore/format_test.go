@@ -46,7 +46,7 @@ func TestStoredFormat(t *testing.T) {
 	equal(t, "value", fields[f.field(name, "v:")], "\x81\xa4Name\xa3tea")
 	era := f.redis.HGet(t.Context(), "larder:product#era", "era").Val()
 	checksum := crc32.Checksum([]byte("\x81\xa4Name\xa3tea"), castagnoli)
-	if h := fields[f.field(name, "h:")]; !regexp.MustCompile(fmt.Sprintf(`^\d{13} 1 %s raw %d \d{13} \d{13} 0$`, era, checksum)).MatchString(h) {
+	if h := fields[f.field(name, "h:")]; !regexp.MustCompile(fmt.Sprintf(`^\d{13} 1 %s raw %d \d{13} \d{13} 0 0$`, era, checksum)).MatchString(h) {
 		t.Fatalf("header = %q", h)
 	}
 	for _, key := range []string{name, "larder:product#era"} {
@@ -238,7 +238,7 @@ func TestDeadlinesDoNotDependOnTheOffsetBetweenClocks(t *testing.T) {
 	now := clock.Now()
 	for _, offset := range []time.Duration{-15 * time.Minute, 0, 15 * time.Minute} {
 		at := moment{millis: time.Now().Add(offset).UnixMilli(), sent: now, received: now}
-		h, _, err := pack(store.Entry{Expires: now.Add(time.Minute)}, "e", at.skew(), 1)
+		h, _, err := pack(store.Entry{Expires: now.Add(time.Minute)}, store.Memo{Skew: at.skew()}, 1)
 		check(t, err)
 		if life := at.local(h.expires).Sub(now); life > time.Minute || life < time.Minute-5*time.Millisecond {
 			t.Errorf("offset %v: a minute became %v", offset, life)

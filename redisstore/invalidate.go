@@ -16,7 +16,9 @@ type invalidation struct {
 	names       []string
 }
 
-// target is a key, or with verbClear and no name the whole cache.
+func clearOf(cache string) invalidation { return invalidation{cache, verbClear, []string{""}} }
+
+// target is a key, a tag, or with verbClear and no name the whole cache.
 type target struct{ verb, name string }
 
 // invalidate delivers inv now, or else returns ErrPending and delivers it later.
@@ -36,15 +38,17 @@ func (s *Store) publish(ctx context.Context, invs ...invalidation) error {
 	cmds, bytes := make([]redis.Cmder, len(invs)), 0
 	for i, inv := range invs {
 		m := message{inv.verb, s.id, inv.cache, strings.Join(inv.names, " ")}.String()
-		args := make([]any, 0, len(inv.names)+2)
-		for _, name := range inv.names {
-			if inv.verb == verbClear {
-				args = append(args, s.eraKey(inv.cache))
-			} else {
-				args = append(args, s.entryKey(inv.cache, name))
-			}
+		script, record, args := invalidateScript, s.entryKey, make([]any, 0, len(inv.names)+3)
+		switch inv.verb {
+		case verbTags:
+			script, record, args = untagScript, s.tagKey, append(args, s.eraKey(inv.cache))
+		case verbClear:
+			record = func(cache, _ string) string { return s.eraKey(cache) }
 		}
-		cmds[i] = invalidateScript.call(len(args), append(args, s.channel, m)...)
+		for _, name := range inv.names {
+			args = append(args, record(inv.cache, name))
+		}
+		cmds[i] = script.call(len(args), append(args, s.channel, m)...)
 		bytes += 2 * len(m)
 	}
 	b := s.batcher.send(nil, bytes, cmds...)

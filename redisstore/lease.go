@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -15,7 +16,7 @@ const (
 	// leaseMillis is how long a dead holder blocks a key.
 	leaseMillis = 2000
 	renewEvery  = 500 * time.Millisecond
-	// bytesPerClaim weighs the work of one key of a claim, for the size and timeout of its batch.
+	// bytesPerClaim weighs the work of one key of a claim, or of one tag, for the size and timeout of its batch.
 	bytesPerClaim = 1000
 	// setEra stands for the era in a Set's lease, which is taken without reading first.
 	setEra = "set"
@@ -108,6 +109,14 @@ func (s *shelf) Settle(tickets []*store.Ticket) {
 		cmds[i], size = s.settleCommand(t)
 		bytes += size
 	}
+	// Tags get their records along with the fill. Readers check them, so one that is outdated already need not be fenced.
+	vouches := make([]*redis.Cmd, len(tickets))
+	for i, t := range tickets {
+		if t.State == store.Won && len(t.Entry.Tags) > 0 {
+			vouches[i] = s.vouchCommand(t, t.Memo.Seq)
+			cmds, bytes = append(cmds, vouches[i]), bytes+len(t.Entry.Tags)*bytesPerClaim
+		}
+	}
 	b := s.store.batcher.send(s, bytes, cmds...)
 	for i, t := range tickets {
 		cmd := cmds[i].(*redis.Cmd)
@@ -117,7 +126,7 @@ func (s *shelf) Settle(tickets []*store.Ticket) {
 			t.State, t.Err = store.Failed, err
 			// A full server refuses fills but not releases. Nobody waits for this one: the lease lapses anyway.
 			s.store.batcher.send(nil, 0, s.releaseCommand(t, store.Outcome{Kind: store.Unshared}))
-		case cmd.Val() == int64(1):
+		case cmd.Val() == int64(1) && (vouches[i] == nil || vouches[i].Val() != int64(0)):
 			t.State = store.Filled
 		default:
 			t.State = store.Rejected
@@ -131,7 +140,7 @@ func (s *shelf) settleCommand(t *store.Ticket) (*redis.Cmd, int) {
 		t.State = store.Released
 		return s.releaseCommand(t, t.Outcome), 0
 	}
-	h, data, err := pack(t.Entry, t.Memo.Era, t.Memo.Skew, s.spec.MaxValueBytes)
+	h, data, err := pack(t.Entry, t.Memo, s.spec.MaxValueBytes)
 	if err != nil {
 		t.State, t.Err = store.Failed, err
 		return s.releaseCommand(t, store.Outcome{Kind: store.Unshared}), 0
@@ -142,7 +151,7 @@ func (s *shelf) settleCommand(t *store.Ticket) (*redis.Cmd, int) {
 }
 
 func (s *shelf) releaseCommand(t *store.Ticket, o store.Outcome) *redis.Cmd {
-	outcome := t.Memo.Era + " " + string(o.Kind) + " " + o.Message[:min(len(o.Message), maxOutcomeMessage)]
+	outcome := t.Memo.Era + " " + strconv.FormatInt(t.Memo.Seq, 10) + " " + string(o.Kind) + " " + o.Message[:min(len(o.Message), maxOutcomeMessage)]
 	outdates := o.Kind == store.NotFound || o.Kind == store.Unshared
 	return releaseScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), outcome, leaseMillis, outdates)
 }

@@ -33,6 +33,7 @@ type ledger struct {
 	mu       sync.RWMutex // guards the fields below
 	latest   uint64
 	accounts map[string]account // by cache
+	tagDebts map[string]int     // how many of a cache's debts are for tags
 	next     *round             // nil unless the retry is running
 	closed   bool
 }
@@ -49,10 +50,10 @@ type round struct {
 }
 
 func newLedger(ctx context.Context, s *Store) *ledger {
-	return &ledger{store: s, ctx: ctx, hurry: make(chan struct{}, 1), accounts: map[string]account{}}
+	return &ledger{store: s, ctx: ctx, hurry: make(chan struct{}, 1), accounts: map[string]account{}, tagDebts: map[string]int{}}
 }
 
-// owes reports whether Redis may still hold a value that this process has invalidated.
+// owes reports whether Redis may still hold a value that this process has invalidated. A tag may be on any key.
 func (l *ledger) owes(cache, key string) bool {
 	if !l.indebted.Load() {
 		return false
@@ -60,7 +61,7 @@ func (l *ledger) owes(cache, key string) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	a := l.accounts[cache]
-	return a[target{verbClear, ""}].last != 0 || a[target{verbDrop, key}].last != 0
+	return l.tagDebts[cache] > 0 || a[target{verbClear, ""}].last != 0 || a[target{verbDrop, key}].last != 0
 }
 
 // attempt runs send, which delivers the invalidation. If that cannot be done now, it is owed.
@@ -114,12 +115,16 @@ func (l *ledger) owe(inv invalidation, cause error) error {
 			all.first = min(all.first, d.first)
 		}
 		a = account{{verbClear, ""}: all}
+		delete(l.tagDebts, inv.cache)
 	} else {
 		if a == nil {
 			a = account{}
 		}
 		for _, name := range inv.names {
 			t := target{inv.verb, name}
+			if t.verb == verbTags && a[t].last == 0 {
+				l.tagDebts[inv.cache]++
+			}
 			a[t] = debt{cmp.Or(a[t].first, l.latest), l.latest}
 		}
 	}
@@ -217,11 +222,14 @@ func (l *ledger) pay(payments []payment) {
 	defer l.mu.Unlock()
 	for _, p := range payments {
 		a := l.accounts[p.cache]
-		if a[p.target].last <= p.number {
-			delete(a, p.target)
+		if d, owed := a[p.target]; owed && d.last <= p.number {
+			if delete(a, p.target); p.verb == verbTags {
+				l.tagDebts[p.cache]--
+			}
 		}
 		if len(a) == 0 {
 			delete(l.accounts, p.cache)
+			delete(l.tagDebts, p.cache)
 		}
 	}
 	l.indebted.Store(len(l.accounts) > 0)

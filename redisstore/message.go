@@ -1,15 +1,13 @@
 package redisstore
 
-import (
-	"iter"
-	"strings"
-)
+import "strings"
 
 // A message is "1 verb origin cache body". A verb that is not known here clears its cache's copies.
 const (
 	messageVersion = "1"
 
 	verbDrop  = "drop"  // the body is keys, separated by spaces
+	verbTags  = "tags"  // the body is tags, separated by spaces
 	verbWake  = "wake"  // the body is one key
 	verbClear = "clear" // the body is empty
 )
@@ -21,8 +19,6 @@ type message struct {
 func (m message) String() string {
 	return messageVersion + " " + m.verb + " " + m.origin + " " + m.cache + " " + m.body
 }
-
-func (m message) keys() iter.Seq[string] { return strings.SplitSeq(m.body, " ") }
 
 func parseMessage(text string) (message, bool) {
 	var version string

@@ -25,12 +25,14 @@ var (
 	replaceScript    = newScript("lease", "replace")
 	invalidateScript = newScript("invalidate")
 	eraScript        = newScript("era")
+	untagScript      = newScript("tag", "untag")
+	vouchScript      = newScript("tag", "vouch")
 	shareScript      = newScript("share")
 	heartbeatScript  = newScript("heartbeat")
 
 	allScripts = []*script{
 		claimScript, watchScript, renewScript, fillScript, releaseScript,
-		replaceScript, invalidateScript, eraScript, heartbeatScript, shareScript,
+		replaceScript, invalidateScript, eraScript, heartbeatScript, shareScript, untagScript, vouchScript,
 	}
 )
 

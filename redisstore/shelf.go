@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -47,6 +46,14 @@ func (s *shelf) Invalidate(ctx context.Context, keys []string) error {
 	return s.store.invalidate(ctx, invalidation{s.spec.Name, verbDrop, keys})
 }
 
+func (s *shelf) InvalidateTags(ctx context.Context, tags []string) error {
+	return s.store.invalidate(ctx, invalidation{s.spec.Name, verbTags, tags})
+}
+
+func (s *shelf) Clear(ctx context.Context) error {
+	return s.store.invalidate(ctx, clearOf(s.spec.Name))
+}
+
 func (s *shelf) Read(tickets []*store.Ticket) {
 	s.exchange(tickets, len(tickets)*int(s.typicalSize.Load()), func(t *store.Ticket) *redis.Cmd {
 		t.Corrupt = false
@@ -56,6 +63,34 @@ func (s *shelf) Read(tickets []*store.Ticket) {
 		}
 		return redis.NewCmd(context.Background(), "hmget", s.key(t), s.headerField, s.valueField, s.leaseField, s.outcomeField)
 	}, s.interpret)
+	if s.spec.Tagged {
+		s.checkTags(tickets)
+	}
+}
+
+// checkTags takes a second round trip for the entries that were loaded before the latest tag invalidation.
+func (s *shelf) checkTags(tickets []*store.Ticket) {
+	s.exchange(tickets, 0, func(t *store.Ticket) *redis.Cmd {
+		if t.State != store.Found || len(t.Entry.Tags) == 0 || t.Memo.EntrySeq == t.Memo.Seq {
+			return nil
+		}
+		return s.vouchCommand(t, t.Memo.EntrySeq)
+	}, func(t *store.Ticket, cmd *redis.Cmd, _ moment) error {
+		if cmd.Val() != int64(1) {
+			t.State, t.Entry = store.Missing, store.Entry{}
+		}
+		return cmd.Err()
+	})
+}
+
+// vouchCommand checks the tags of the ticket's entry, and makes their records last as long as it does.
+func (s *shelf) vouchCommand(t *store.Ticket, seq int64) *redis.Cmd {
+	args := append(make([]any, 0, len(t.Entry.Tags)+4), s.eraKey)
+	for _, tag := range t.Entry.Tags {
+		args = append(args, s.store.tagKey(s.spec.Name, tag))
+	}
+	life := max(1, t.Entry.KeepUntil.Sub(clock.Now()).Milliseconds())
+	return vouchScript.call(len(args), append(args, t.Memo.Era, seq, life)...)
 }
 
 // interpret sets a ticket's state from the fields of its key.
@@ -91,6 +126,9 @@ func (s *shelf) readEntry(t *store.Ticket, text, value string, at moment) bool {
 	if h.era != at.era || h.keepUntil <= at.millis {
 		return false
 	}
+	if t.Memo.EntrySeq = h.seq; h.seq != at.seq && (h.form == formAbsent || !s.spec.Tagged) {
+		return false // Nobody knows which tags it would have.
+	}
 	s.noteSize(len(value))
 	var err error
 	if t.Entry, err = unpack(h, value, s.spec.MaxValueBytes, at.local); err != nil {
@@ -116,8 +154,9 @@ func readLease(text string, at moment) (lease store.Lease, void string) {
 
 // readOutcome accepts only the outcome of the lease that was awaited: errors are shared, not cached.
 func readOutcome(text, awaited string, at moment) store.Outcome {
-	var deadline, stamp, era, kind, message string
-	if !cutFields(text, &deadline, &stamp, &era, &kind, &message) || stamp != awaited || era != at.era || kind == string(store.Withdrawn) {
+	var deadline, stamp, era, seq, kind, message string
+	if !cutFields(text, &deadline, &stamp, &era, &seq, &kind, &message) || stamp != awaited || era != at.era ||
+		kind == string(store.Withdrawn) || kind == string(store.NotFound) && seq != strconv.FormatInt(at.seq, 10) {
 		return store.Outcome{}
 	}
 	return store.Outcome{Kind: store.OutcomeKind(kind), Message: message}
@@ -150,9 +189,9 @@ func (s *shelf) exchange(tickets []*store.Ticket, bytes int,
 	}
 }
 
-// moment is Redis's time and the cache's era, read at some point between sent and received.
+// moment is Redis's time, the cache's era and the number of its latest tag invalidation, read at some point between sent and received.
 type moment struct {
-	millis         int64
+	millis, seq    int64
 	era            string
 	sent, received clock.Time
 }
@@ -163,7 +202,7 @@ func (m moment) local(millis int64) clock.Time {
 }
 
 // stamp notes the moment on the ticket, for the entry that it may go on to fill.
-func (m moment) stamp(t *store.Ticket) { t.Memo.Era, t.Memo.Skew = m.era, m.skew() }
+func (m moment) stamp(t *store.Ticket) { t.Memo.Era, t.Memo.Seq, t.Memo.Skew = m.era, m.seq, m.skew() }
 
 // skew is Redis's clock less ours, erring low.
 func (m moment) skew() time.Duration {
@@ -183,12 +222,16 @@ func (s *shelf) await(ctx context.Context, b *batch) (moment, error) {
 	if err != nil {
 		return moment{}, err
 	}
-	now, era, _ := strings.Cut(reply, " ")
-	millis, err := strconv.ParseInt(now, 10, 64)
+	var millis, seq string
+	m := moment{sent: b.sent, received: b.received}
+	cutFields(reply, &millis, &m.era, &seq)
+	if m.millis, err = strconv.ParseInt(millis, 10, 64); err == nil {
+		m.seq, err = strconv.ParseInt(seq, 10, 64)
+	}
 	if err != nil {
 		return moment{}, fmt.Errorf("unexpected reply from Redis: %w", err)
 	}
-	return moment{millis, era, b.sent, b.received}, nil
+	return m, nil
 }
 
 func (s *shelf) key(t *store.Ticket) string { return s.store.entryKey(s.spec.Name, t.Key) }

@@ -171,21 +171,28 @@ func (s *Store) deliver(payload string) {
 		s.dropAll()
 		return
 	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	shelf := s.shelves[m.cache]
 	// A process applies its own invalidations when Redis answers. With several keys that may be too late:
 	// the loader of one could sync in the meantime, and then read the old copy of another.
-	if shelf == nil || m.origin == s.id && m.verb == verbDrop && !strings.Contains(m.body, " ") {
+	if m.origin != s.id || m.verb != verbDrop || strings.Contains(m.body, " ") {
+		s.apply(invalidation{m.cache, m.verb, strings.Split(m.body, " ")})
+	}
+}
+
+// apply tells the cache, if this process has it.
+func (s *Store) apply(inv invalidation) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	shelf := s.shelves[inv.cache]
+	if shelf == nil {
 		return
 	}
-	switch listener := shelf.spec.Listener; m.verb {
+	switch listener := shelf.spec.Listener; inv.verb {
 	case verbDrop:
-		for key := range m.keys() {
-			listener.Drop(key)
-		}
+		listener.Drop(inv.names)
+	case verbTags:
+		listener.DropTags(inv.names)
 	case verbWake:
-		listener.Wake(m.body)
+		listener.Wake(inv.names[0])
 	default:
 		listener.DropAll()
 	}
@@ -218,6 +225,8 @@ func (s *Store) entryKey(cache, key string) string { return s.prefix + ":" + cac
 
 // eraKey cannot collide with an entry's key, because no name holds a '#'.
 func (s *Store) eraKey(cache string) string { return s.prefix + ":" + cache + "#era" }
+
+func (s *Store) tagKey(cache, tag string) string { return s.prefix + ":" + cache + "#tag:" + tag }
 
 func waitFor(done <-chan struct{}, limit time.Duration) {
 	timer := time.NewTimer(limit)

@@ -15,7 +15,7 @@ type Entry[K comparable, T any] struct {
 	prev, next *Entry[K, T] // guarded by the shard's mutex
 	hash       uint32
 	// state holds, from the bottom: hits that the policy has not seen yet, the segment,
-	// longBit, and the generation.
+	// longBit, tagsBit, and the generation.
 	state atomic.Uint32
 	until clock.Time
 
@@ -32,12 +32,27 @@ type longEntry[K comparable, T any] struct {
 	size    int64 // with the tier's overhead
 }
 
+// taggedEntry is how an Entry is allocated if it has Tags.
+type taggedEntry[K comparable, T any] struct {
+	longEntry[K, T]
+
+	tags *Tags
+}
+
+// Tags is what only some entries carry. The tier does not look at it.
+type Tags struct {
+	Hashes []uint64
+	// Checked is the number of the latest tag invalidation that is known not to cover them.
+	Checked atomic.Uint64
+}
+
 const (
 	hitBits    = 4
 	maxHits    = 1<<hitBits - 1
 	policyMask = 1<<8 - 1
 	longBit    = 1 << 8
-	genShift   = 9
+	tagsBit    = 1 << 9
+	genShift   = 10
 	maxGen     = 1<<(32-genShift) - 1
 
 	// maxSize caps sizes, and hugeSize the least weight, so that sums and products of them fit.
@@ -61,12 +76,29 @@ func newEntry[K comparable, T any](size, longOverhead int64, until, expires cloc
 	return &long.Entry
 }
 
+func newTaggedEntry[K comparable, T any](size, longOverhead int64, until, expires clock.Time, gen uint32, tags *Tags) *Entry[K, T] {
+	const fixed = 16 + unsafe.Sizeof(Tags{})
+	e := &taggedEntry[K, T]{tags: tags}
+	e.until, e.expires = until, expires
+	e.longEntry.size = min(max(size, 0), maxSize) + longOverhead + int64(fixed) + 8*int64(len(tags.Hashes))
+	e.state.Store(gen<<genShift | longBit | tagsBit)
+	return &e.Entry
+}
+
+// Tags returns what PutTagged was given, or nil.
+func (e *Entry[K, T]) Tags() *Tags {
+	if e.state.Load()&tagsBit == 0 {
+		return nil
+	}
+	return (*taggedEntry[K, T])(unsafe.Pointer(e)).tags //nolint:gosec // Only newTaggedEntry sets tagsBit.
+}
+
 // long returns the longEntry that e begins, or nil.
 func (e *Entry[K, T]) long() *longEntry[K, T] {
 	if e.state.Load()&longBit == 0 {
 		return nil
 	}
-	return (*longEntry[K, T])(unsafe.Pointer(e)) //nolint:gosec // Only newEntry sets longBit.
+	return (*longEntry[K, T])(unsafe.Pointer(e)) //nolint:gosec // Only the constructors set longBit.
 }
 
 // Until returns the time from which Hit passes over the entry.

@@ -103,7 +103,15 @@ func (t *Tier[K, T]) Touch(e *Entry[K, T]) {
 // Size is the heap bytes held behind k and item. Hit returns the entry before until, while gen
 // is the tier's generation. The entry is reclaimed within a second after expires.
 func (t *Tier[K, T]) Put(k K, item T, size int64, until, expires clock.Time, gen uint32) {
-	e := newEntry[K, T](size, t.overhead, until, expires, gen)
+	t.put(newEntry[K, T](size, t.overhead, until, expires, gen), k, item, expires)
+}
+
+// PutTagged is Put of an entry with tags.
+func (t *Tier[K, T]) PutTagged(k K, item T, size int64, until, expires clock.Time, gen uint32, tags *Tags) {
+	t.put(newTaggedEntry[K, T](size, t.overhead, until, expires, gen, tags), k, item, expires)
+}
+
+func (t *Tier[K, T]) put(e *Entry[K, T], k K, item T, expires clock.Time) {
 	e.Key, e.Item, e.hash = k, item, t.hasher.hash(k)
 	if e.size() > t.scale.limit.bytes {
 		t.Delete(k)

@@ -2,17 +2,14 @@ package main
 
 var mutants = []mutant{
 	{"TestRule1Fill", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = {}"},
-	{"TestRule2", "write.go", `	if err = nil; len(texts) > 0 {`, `	for _, key := range keys {
-		c.drop(key)
-	}
-	if keys, err = nil, nil; len(texts) > 0 {`},
+	{"TestRule2", "invalidate.go", "		err = c.shelf.Invalidate(ctx, texts)\n", "		c.drop(keys...)\n		return c.shelf.Invalidate(ctx, texts)\n"},
 	{"TestRule3InvalidationDetachesTheFlight/own", "internal/flight/table.go", "		f.invalidate()\n	}\n	change()", "	}\n	change()"},
-	{"TestRule3InvalidationDetachesTheFlight/heard", "listener.go", "l.c.drop(key)", "l.c.copies.Delete(key)"},
+	{"TestRule3InvalidationDetachesTheFlight/heard", "listener.go", "l.c.drop(keys...)", "l.c.copies.Delete(keys[0])"},
 	{"TestRule3Delayed", "internal/flight/table.go", "	if !f.detached {\n		keep()", "	if true {\n		keep()"},
 	{"TestRule4", "listener.go", "	c.copies.Clear()\n", ""},
 	{"TestRule5", "listener.go", "	c.flights.InvalidateAll()\n", ""},
 	{"TestRule6RedisIsBypassed", "redisstore/shelf.go", "if s.store.ledger.owes(s.spec.Name, t.Key) {", "if false {"},
-	{"TestRule6LateReply", "redisstore/ledger.go", "if a[p.target].last <= p.number {", "if true {"},
+	{"TestRule6LateReply", "redisstore/ledger.go", "owed && d.last <= p.number {", "owed && d.last > 0 {"},
 	{"TestRule7Copy", "listener.go", "	l.c.copies.SetHorizon(sent.Add(share(maxLag, minLagShare)))\n", ""},
 	{"TestRule7Copy", "copies.go", "if now >= cp.trustedUntil {", "if false {"},
 	{"TestRule7Flight", "copies.go", "	return oldest\n", "	return 0\n"},
@@ -23,6 +20,10 @@ var mutants = []mutant{
 	{"TestRule10Loader", "nested.go", "if parent == nil || c.shelf == nil {", "if true {"},
 	{"TestRule10Child", "nested.go", "	lend(request, loads...)\n", "	_ = loads\n"},
 	{"TestRule10Parent", "nested.go", "		lend(request, s)\n", ""},
+	{"TestRule13TagKnown", "redisstore/shelf.go", "		s.checkTags(tickets)\n", ""},
+	{"TestRule13Late", "caller.go", "got.tags != nil &&", "false &&"},
+	{"TestRule13Evicted", "redisstore/lua/vouch.lua", "redis.call('HGET', KEYS[1], bucket(KEYS[i])) or '0'", "'0'"},
+	{"TestRule13Any", "redisstore/shelf.go", "h.form == formAbsent || ", ""},
 	{"TestRule14WaitersShare", "shared.go", `case e.Outcome.Kind != "":`, "case false:"},
 	{"TestRule14WaitersFor", "shared.go", `case e.Outcome.Kind != "":`, "case false:"},
 	{"TestRule14Loads", "internal/flight/table.go", "running >= MaxPerKey", "running < 0"},

@@ -18,6 +18,8 @@ type Spec struct {
 	Name string
 	// Schema separates this build's values from those of builds that encode differently.
 	Schema string
+	// Tagged is false if entries have no tags, so that any tag invalidation must void them.
+	Tagged bool
 	// MaxLife is the longest that any entry is kept.
 	MaxLife       time.Duration
 	MaxValueBytes int
@@ -26,8 +28,10 @@ type Spec struct {
 
 // Listener hears what the link does. Its methods must not wait for the store.
 type Listener interface {
-	// Drop reports that another process invalidated the key.
-	Drop(key string)
+	// Drop reports that the keys were invalidated.
+	Drop(keys []string)
+	// DropTags reports that the tags were invalidated.
+	DropTags(tags []string)
 	// DropAll reports that any key may have been invalidated.
 	DropAll()
 	// Wake reports that a lease on the key has ended.
@@ -55,6 +59,8 @@ type Shelf interface {
 	// Invalidate deletes the keys and tells the other processes. After an error that
 	// is ErrPending the store keeps trying, and reads of the keys fail with Owed set.
 	Invalidate(ctx context.Context, keys []string) error
+	InvalidateTags(ctx context.Context, tags []string) error
+	Clear(ctx context.Context) error
 	// Replace is Invalidate of one key that also wins its lease.
 	Replace(ctx context.Context, ticket *Ticket) error
 
@@ -121,16 +127,19 @@ type Lease struct {
 
 // Memo is what the store remembers of a ticket between operations.
 type Memo struct {
-	Header string        // of the entry that Read saw, valid or not
-	Void   string        // the stamp of a lease that Read saw from an earlier era
-	Era    string        // the cache's era when the store last answered
-	Skew   time.Duration // the store's clock less ours, never overestimated
+	Header   string        // of the entry that Read saw, valid or not
+	Void     string        // the stamp of a lease that Read saw from an earlier era
+	Era      string        // the cache's era when the store last answered
+	Seq      int64         // the number of its latest tag invalidation then
+	EntrySeq int64         // that number in the entry that Read found
+	Skew     time.Duration // the store's clock less ours, never overestimated
 }
 
 // Entry is a value or an absence, with its times.
 type Entry struct {
 	Data   []byte
 	Absent bool
+	Tags   []string
 	// Loaded is when the load ended, and Took how long it ran.
 	Loaded clock.Time
 	Took   time.Duration

@@ -1,10 +1,11 @@
--- Returns Redis's time and the cache's era. Entries of any other era are void.
+-- Returns Redis's time, the cache's era, and the number of its latest tag invalidation.
+-- Entries of any other era are void.
 -- A new era begins when the record is missing, or was written in another history.
 local key, ms, token = KEYS[1], tonumber(ARGV[1]), ARGV[2]
 
 local now, micros = clock()
 local current = history()
-local found = fields(key, 'era', 'history')
+local found = fields(key, 'era', 'history', 'seq')
 local era = found[1]
 
 if not era or found[2] ~= current or not string.find(era, '^%x+$') then
@@ -15,4 +16,4 @@ end
 if redis.call('PTTL', key) < ms then
   redis.call('PEXPIRE', key, integer(ms + ms / 8))
 end
-return integer(now) .. ' ' .. era
+return table.concat({integer(now), era, integer(tonumber(found[3] or '') or 0)}, ' ')

@@ -10,44 +10,6 @@ import (
 	"github.com/larder/larder/internal/store"
 )
 
-// Invalidate removes the keys from every process and from Redis. Call it after the write has committed.
-//
-// Once it has returned, no read of this Cache gives a value loaded before the call. If it returned
-// nil, the same holds for every process after MaxLag at most, and usually after one message.
-// If Redis did not answer, or ctx ended first, it returns [ErrPending] and is retried until it lands.
-// If one value is built from another, invalidate the part first, or both in one call of up to 256 keys.
-// A bad key is reported, and does not hold up the others.
-func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
-	if c.closed() {
-		return c.wrap(ErrClosed)
-	}
-	var badKey, err error
-	var texts []string
-	for _, key := range keys {
-		if c.shelf == nil {
-			err = c.keys.Check(key)
-		} else {
-			var text string
-			if text, err = c.keys.Encode(key); err == nil {
-				texts = append(texts, text)
-			}
-		}
-		if badKey == nil {
-			badKey = err
-		}
-	}
-	if err = nil; len(texts) > 0 {
-		err = c.shelf.Invalidate(ctx, texts)
-	}
-	// Copies go after Redis has answered: until then a read could fetch the old value from it again.
-	if len(keys) == 1 {
-		c.drop(keys[0])
-	} else {
-		c.flights.InvalidateTogether(keys, c.forget)
-	}
-	return c.wrap(errors.Join(badKey, err))
-}
-
 // Set stores a value that has no other source, and invalidates the previous one as [Cache.Invalidate] does.
 // The previous value is gone even if Set fails. After [ErrPending] the new one is not stored.
 //
@@ -64,7 +26,11 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
 	}
 	var l loaded[V]
 	if c.prepare(&l, key, v, 0); l.err != nil || l.expires == 0 {
-		return errors.Join(c.wrap(l.err), c.Invalidate(ctx, key))
+		texts, _ := c.encodeKeys([]K{key})
+		return c.wrap(errors.Join(l.err, c.invalidateKeys(ctx, []K{key}, texts)))
+	}
+	if l.tags != nil {
+		c.stampTags(&l.result, c.tagLog.Seq())
 	}
 	switch {
 	case c.opts.usesRedis():
@@ -90,6 +56,7 @@ func (c *Cache[K, V]) setAndAnnounce(ctx context.Context, key K, r *result[V]) e
 	_ = c.shelf.Link().Sync(syncCtx)
 	cancel()
 	r.fetched = clock.Now()
+	c.stampTags(r, c.tagLog.Seq())
 	c.flights.Invalidate(key, func() { c.keep(key, r) })
 	text, err := c.keys.Encode(key)
 	if err == nil {
@@ -109,6 +76,8 @@ func (c *Cache[K, V]) setShared(ctx context.Context, key K, l *loaded[V]) error 
 		return err
 	}
 	e := f.Task.errand
+	c.begin(f, f.Began())
+	c.noteWrite(key)
 	err = c.shelf.Replace(ctx, &e.Ticket)
 	c.drop(key)
 	if err != nil {
