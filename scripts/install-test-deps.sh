@@ -49,6 +49,14 @@ elif ! have redis-server; then
 	have redis-server || fail "redis-server is still not on PATH. Set LARDER_REDIS_SERVER to the server's binary."
 fi
 
+# Debian keeps the server's programs off PATH.
+have_postgres() { have initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; }
+
+if ! have_postgres; then
+	install_package PostgreSQL postgresql postgresql-server postgresql postgresql
+	have_postgres || fail "PostgreSQL's initdb is still not on PATH. Add the directory that holds it."
+fi
+
 # Larder has no C in it, but Go's race detector needs a compiler on Linux.
 if [ "$(uname -s)" = Linux ] && ! have "$("${GO:-go}" env CC | cut -d' ' -f1)"; then
 	install_package "A C compiler, for the race detector," "gcc libc6-dev" gcc "gcc musl-dev" gcc
