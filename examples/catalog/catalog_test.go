@@ -8,11 +8,14 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/testserver"
@@ -80,81 +83,115 @@ func (p process) expect(want int, method, path, body string, reply any) {
 	}
 }
 
-func (p process) price() int64 {
+// prices returns the price of a tenant's product 1, followed by those on its first page.
+func (p process) prices(tenant string) []int64 {
 	var product Product
-	p.expect(http.StatusOK, "GET", "/products/1", "", &product)
-	return product.PriceCents
+	var page []Product
+	p.expect(http.StatusOK, "GET", "/"+tenant+"/products/1", "", &product)
+	p.expect(http.StatusOK, "GET", "/"+tenant+"/pages/1", "", &page)
+	prices := []int64{product.PriceCents}
+	for _, listed := range page {
+		prices = append(prices, listed.PriceCents)
+	}
+	return prices
 }
 
-// awaitPrice gives up well before a copy would have lapsed by itself.
-func (p process) awaitPrice(want int64) {
+func (p process) expectPrices(tenant string, want ...int64) {
 	p.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); p.price() != want; time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			p.t.Fatalf("%s still shows %d, want %d", p.url, p.price(), want)
+	if got := p.prices(tenant); !slices.Equal(got, want) {
+		p.t.Errorf("%s shows %v for %s, want %v", p.url, got, tenant, want)
+	}
+}
+
+// awaitPrices gives up well before an entry would have expired.
+func awaitPrices(t *testing.T, fleet []process, tenant string, want ...int64) {
+	t.Helper()
+	for _, p := range fleet {
+		for deadline := time.Now().Add(20 * time.Second); !slices.Equal(p.prices(tenant), want); time.Sleep(5 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("%s still shows %v for %s, want %v", p.url, p.prices(tenant), tenant, want)
+			}
 		}
 	}
 }
 
-func expectLoads(t *testing.T, fleet []process, want int) {
-	t.Helper()
-	loads := 0
+func loads(fleet []process) (products, pages uint64) {
 	for _, p := range fleet {
-		var stats larder.Stats
+		var stats map[string]larder.Stats
 		p.expect(http.StatusOK, "GET", "/stats", "", &stats)
-		loads += int(stats.Loads)
+		products += stats[productCache].Loads
+		pages += stats[pageCache].Loads
 	}
-	if loads != want {
-		t.Errorf("the fleet made %d loads, want %d", loads, want)
-	}
+	return products, pages
 }
 
 func TestThreeProcesses(t *testing.T) {
-	redis := testserver.Redis(t)
-	dir := t.TempDir()
-	binary := filepath.Join(dir, "catalog")
+	redis, postgres := testserver.Redis(t), testserver.Postgres(t)
+	binary := filepath.Join(t.TempDir(), "catalog")
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	t.Setenv("REDIS_PASSWORD", "")
+	t.Setenv("DATABASE_URL", postgres.URL)
 	fleet := make([]process, 3)
 	for i := range fleet {
-		fleet[i] = start(t, binary, "-redis", redis.Addr, "-db", filepath.Join(dir, "my catalog?.db"))
+		fleet[i] = start(t, binary, "-redis", redis.Addr)
 	}
 
-	// Thirty callers on three processes ask for one cold product.
+	// Thirty callers on three processes ask for two tenants' cold product and page.
 	var callers sync.WaitGroup
 	for i := range 30 {
 		callers.Go(func() {
-			if got := fleet[i%3].price(); got != 320 {
-				t.Errorf("price = %d, want 320", got)
-			}
+			fleet[i%3].expectPrices("acme", 320, 320, 450)
+			fleet[i%3].expectPrices("globex", 610, 610)
 		})
 	}
 	callers.Wait()
-	expectLoads(t, fleet, 1)
+	if products, pages := loads(fleet); products != 2 || pages != 2 {
+		t.Errorf("the fleet loaded %d products and %d pages, want 2 of each", products, pages)
+	}
 
 	// A change shows at once on the process that made it, then on the others.
-	fleet[0].expect(http.StatusNoContent, "PUT", "/products/1/price", `{"price_cents": 1250}`, nil)
-	if got := fleet[0].price(); got != 1250 {
-		t.Errorf("the writer shows %d, want 1250", got)
-	}
-	fleet[1].awaitPrice(1250)
-	fleet[2].awaitPrice(1250)
-	expectLoads(t, fleet, 2)
+	fleet[0].expect(http.StatusNoContent, "PUT", "/acme/products/1/price", `{"price_cents": 1250}`, nil)
+	fleet[0].expectPrices("acme", 1250, 1250, 450)
+	awaitPrices(t, fleet, "acme", 1250, 1250, 450)
 
-	fleet[1].expect(http.StatusNotFound, "GET", "/products/99", "", nil)
-	fleet[1].expect(http.StatusNotFound, "PUT", "/products/99/price", `{"price_cents": 1}`, nil)
-	fleet[1].expect(http.StatusBadRequest, "GET", "/products/jam", "", nil)
-	fleet[1].expect(http.StatusBadRequest, "PUT", "/products/1/price", `{"price": 1}`, nil)
+	// A writer that commits and does nothing more, as if it had died, reaches all three through the outbox.
+	pool, err := pgxpool.New(t.Context(), postgres.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pool.Close()
+	if err := (database{pool: pool}).commit(t.Context(), setPrice(productKey{"acme", 1}, 700)); err != nil {
+		t.Fatal(err)
+	}
+	awaitPrices(t, fleet, "acme", 700, 700, 450)
+
+	fleet[1].expect(http.StatusNoContent, "DELETE", "/acme/products/2", "", nil)
+	fleet[1].expectPrices("acme", 700, 700)
+	awaitPrices(t, fleet, "acme", 700, 700)
+
+	// The other tenant's entries are as they were, and were not loaded again.
+	productsBefore, pagesBefore := loads(fleet)
+	for _, p := range fleet {
+		p.expectPrices("globex", 610, 610)
+	}
+	if products, pages := loads(fleet); products != productsBefore || pages != pagesBefore {
+		t.Errorf("changes to acme made globex load %d products and %d pages", products-productsBefore, pages-pagesBefore)
+	}
+
+	fleet[1].expect(http.StatusNotFound, "GET", "/acme/products/2", "", nil)
+	fleet[1].expect(http.StatusNotFound, "GET", "/initech/products/1", "", nil)
+	fleet[1].expect(http.StatusNotFound, "PUT", "/initech/products/1/price", `{"price_cents": 1}`, nil)
+	fleet[1].expect(http.StatusBadRequest, "GET", "/acme/products/jam", "", nil)
+	fleet[1].expect(http.StatusBadRequest, "GET", "/acme/pages/0", "", nil)
+	fleet[1].expect(http.StatusBadRequest, "GET", "/ac%00me/pages/1", "", nil)
+	fleet[1].expect(http.StatusBadRequest, "PUT", "/acme/products/1/price", `{"price": 1}`, nil)
 
 	// Without Redis a change is accepted, and still reaches everyone.
 	redis.Stop()
-	fleet[2].expect(http.StatusAccepted, "PUT", "/products/1/price", `{"price_cents": 990}`, nil)
-	if got := fleet[2].price(); got != 990 {
-		t.Errorf("without Redis the writer shows %d, want 990", got)
-	}
+	fleet[2].expect(http.StatusAccepted, "PUT", "/acme/products/1/price", `{"price_cents": 990}`, nil)
+	fleet[2].expectPrices("acme", 990, 990)
 	redis.Start()
-	fleet[0].awaitPrice(990)
-	fleet[1].awaitPrice(990)
+	awaitPrices(t, fleet, "acme", 990, 990)
 }

@@ -1,14 +1,17 @@
-// Catalog is a small product service with Larder in front of its database.
-// Start as many as you like on one Redis and one SQLite file:
+// Catalog is a small product service for many tenants, with Larder in front of
+// PostgreSQL. Start as many as you like on one Redis and one database:
 //
 //	redis-server &
+//	createdb catalog
+//	export DATABASE_URL=postgres:///catalog
 //	go run ./examples/catalog -addr 127.0.0.1:8081 &
 //	go run ./examples/catalog -addr 127.0.0.1:8082 &
 //
-//	curl 127.0.0.1:8081/products/1    # loaded from the database
-//	curl 127.0.0.1:8082/products/1    # found in Redis
-//	curl -X PUT -d '{"price_cents": 1250}' 127.0.0.1:8081/products/1/price
-//	curl 127.0.0.1:8082/products/1    # the new price
+//	curl 127.0.0.1:8081/acme/pages/1         # loaded from the database
+//	curl 127.0.0.1:8082/acme/pages/1         # found in Redis
+//	curl -X PUT -d '{"price_cents": 1250}' 127.0.0.1:8081/acme/products/1/price
+//	curl 127.0.0.1:8082/acme/pages/1         # the new price
+//	curl 127.0.0.1:8082/globex/products/1    # another tenant's product 1
 //	curl 127.0.0.1:8082/stats
 package main
 
@@ -25,34 +28,43 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/larder/larder"
+	"github.com/larder/larder/outbox"
 	"github.com/larder/larder/redisstore"
 )
 
 func main() {
 	addr := flag.String("addr", "127.0.0.1:8080", "address to serve on")
 	redisAddr := flag.String("redis", "127.0.0.1:6379", "Redis address; the password comes from REDIS_PASSWORD")
-	dbPath := flag.String("db", "catalog.db", "SQLite file, shared by all the processes")
 	flag.Parse()
 
-	if err := run(*addr, *redisAddr, *dbPath); err != nil {
+	if err := run(*addr, *redisAddr, os.Getenv("DATABASE_URL")); err != nil {
 		slog.Error("catalog stopped", "error", err)
 		os.Exit(1)
 	}
 }
 
-// run closes things in reverse order of need: server, cache, store, clients.
-func run(addr, redisAddr, dbPath string) (err error) {
+// run closes things in reverse order of need: server, relay, caches, store, clients.
+func run(addr, redisAddr, databaseURL string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	db, err := openDatabase(ctx, dbPath)
+	if databaseURL == "" {
+		return errors.New("set DATABASE_URL to a PostgreSQL database, such as postgres:///catalog")
+	}
+	pool, err := pgxpool.New(ctx, databaseURL)
 	if err != nil {
 		return err
 	}
-	defer db.Close()
+	defer pool.Close()
+	db := database{pool: pool}
+	if err := db.migrate(ctx); err != nil {
+		return err
+	}
 
 	rdb := redis.NewClient(&redis.Options{Addr: redisAddr, Password: os.Getenv("REDIS_PASSWORD")})
 	defer rdb.Close()
@@ -65,18 +77,34 @@ func run(addr, redisAddr, dbPath string) (err error) {
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
 
-	products, err := larder.New(larder.Options[int64, Product]{
-		Name:  "product",
+	products, err := larder.New(larder.Options[productKey, Product]{
+		Name:  productCache,
 		Store: store,
 		TTL:   5 * time.Minute,
-		Load:  db.Product,
+		Load:  db.product,
 	})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, products.Close()) }()
 
-	return serve(ctx, addr, newHandler(db, products))
+	pages, err := larder.New(larder.Options[pageKey, []Product]{
+		Name:  pageCache,
+		Store: store,
+		TTL:   5 * time.Minute,
+		Load:  db.page,
+		Tags:  pageTags,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, pages.Close()) }()
+
+	// Every process runs a relay, so any survivor delivers what a dead one committed.
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return db.outbox.Relay(ctx, pool, store, outbox.RelayOptions{}) })
+	group.Go(func() error { return serve(ctx, addr, service{db, products, pages}.handler()) })
+	return group.Wait()
 }
 
 // serve runs until ctx ends, then lets the requests in progress finish.
