@@ -34,6 +34,7 @@ const (
 
 	minRetryDelay = 25 * time.Millisecond
 	maxRetryDelay = time.Second
+	warnInterval  = 30 * time.Second
 
 	// tableStart is at or below every id.
 	tableStart = math.MinInt64
@@ -149,8 +150,9 @@ type retrier struct {
 	log  *slog.Logger
 	task string
 
-	delay  time.Duration // zero unless the last attempt failed
-	logged time.Time
+	delay    time.Duration // zero unless the last attempt failed
+	warnedAt time.Time
+	warned   bool // the log's last word is that the task fails
 }
 
 // failed returns when the next attempt is due, or ctx has ended.
@@ -158,9 +160,9 @@ func (r *retrier) failed(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	if r.delay == 0 || time.Since(r.logged) > time.Minute {
+	if time.Since(r.warnedAt) > warnInterval {
 		r.log.Warn("larder: the relay cannot "+r.task+", and keeps trying", "error", err)
-		r.logged = time.Now()
+		r.warnedAt, r.warned = time.Now(), true
 	}
 	r.delay = min(max(2*r.delay, minRetryDelay), maxRetryDelay)
 	select {
@@ -170,8 +172,8 @@ func (r *retrier) failed(ctx context.Context, err error) {
 }
 
 func (r *retrier) succeeded() {
-	if r.delay > 0 {
+	if r.warned {
 		r.log.Info("larder: the relay can " + r.task + " again")
-		r.delay = 0
 	}
+	r.delay, r.warned = 0, false
 }
