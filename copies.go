@@ -130,6 +130,7 @@ func (c *Cache[K, V]) keep(key K, r *result[V]) {
 	// Hits take the fast path until the copy may need a refresh.
 	until, reclaim, generation := r.expires, r.keepUntil, to.Generation()
 	if r.tags != nil && c.outdated(r) { // After the generation is read, so that a later invalidation changes that.
+		c.deleteCopy(key)
 		return
 	}
 	if r.took > 0 || c.ahead != nil {

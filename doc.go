@@ -1,7 +1,8 @@
 // Package larder is a read-through cache for services that run as many processes in front of one database.
 //
 // [Cache.Get] answers from a copy in process memory, else from Redis, else from your loader.
-// After a write has committed, [Cache.Invalidate] removes the key everywhere.
+// After a write has committed, [Cache.Invalidate] removes the key everywhere,
+// and [Cache.InvalidateTags] a whole group of keys.
 //
 //	store, err := redisstore.New(rdb, redisstore.Options{})
 //	products, err := larder.New(larder.Options[int64, Product]{

@@ -142,3 +142,29 @@ func ExampleNoTrace() {
 	// product 1 <nil>
 	// 0 cached
 }
+
+func ExampleDefer() {
+	pages, err := larder.New(larder.Options[string, string]{
+		TTL:  time.Hour,
+		Tags: func(_, _ string) []string { return []string{"tenant:acme"} },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pages.Close()
+	fmt.Println(pages.Set(context.Background(), "home", "old"))
+
+	ctx, send := larder.Defer(context.Background())
+	fmt.Println(pages.InvalidateTags(ctx, "tenant:acme")) // Inside the transaction.
+	fmt.Println(pages.Get(ctx, "home"))
+
+	fmt.Println(send()) // After the commit.
+	_, err = pages.Get(ctx, "home")
+	fmt.Println(err)
+	// Output:
+	// <nil>
+	// <nil>
+	// old <nil>
+	// <nil>
+	// larder: not found
+}

@@ -34,12 +34,12 @@ func (c *Cache[K, V]) dropAll() {
 	c.writeLog.AddAll()
 	c.flights.InvalidateAll()
 	c.copies.Clear()
+	c.backoffs.Clear()
 	c.dropAbsences()
 }
 
 // dropAbsences forgets all that says that keys are missing.
 func (c *Cache[K, V]) dropAbsences() {
-	c.backoffs.Clear()
 	if c.ahead != nil {
 		c.ahead.invalidatedAll()
 	}
