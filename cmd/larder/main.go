@@ -1,7 +1,9 @@
-// Command larder shows what the Larder cache does for a database.
+// Command larder shows what the Larder cache does for a database, and runs its outbox.
 //
 //	larder demo    play four incidents against a plain LRU and against Larder
 //	larder sim     find the policy and capacity that suit your own traffic
+//	larder outbox  print the SQL for the outbox table and for a table's triggers
+//	larder relay   deliver the outbox's invalidations to Redis
 package main
 
 import (
@@ -21,8 +23,10 @@ import (
 // commands lists the subcommands. Each lives in a file of its own, and has a
 // method Run(context.Context, streams) error.
 type commands struct {
-	Demo demoCommand `cmd:"" help:"Play four incidents against a plain LRU and against Larder, and measure both."`
-	Sim  simCommand  `cmd:"" help:"Replay your own traffic, and print the hit ratio of each policy by capacity."`
+	Demo   demoCommand   `cmd:"" help:"Play four incidents against a plain LRU and against Larder, and measure both."`
+	Sim    simCommand    `cmd:"" help:"Replay your own traffic, and print the hit ratio of each policy by capacity."`
+	Outbox outboxCommand `cmd:"" help:"Print the SQL for the outbox table, and for triggers that invalidate a cache when a table changes."`
+	Relay  relayCommand  `cmd:"" help:"Deliver the invalidations in a PostgreSQL outbox to Redis."`
 }
 
 // streams are a command's input, and where it writes: results to out, progress to err.
@@ -72,10 +76,14 @@ func run(ctx context.Context, args []string, s streams) int {
 	return 0
 }
 
-var credentials = regexp.MustCompile(`://\S*@`)
+var (
+	credentials     = regexp.MustCompile(`://.*@`)
+	passwordSetting = regexp.MustCompile(`(?i)(password\s*=).*`)
+)
 
 // complain hides credentials, because a usage error quotes the argument that
-// it could not place, and that may be a URL.
+// it could not place, and that may be a URL or a connection string.
 func complain(w io.Writer, err error) {
-	fmt.Fprintln(w, "larder:", credentials.ReplaceAllString(err.Error(), "://***@"))
+	text := credentials.ReplaceAllString(err.Error(), "://***@")
+	fmt.Fprintln(w, "larder:", passwordSetting.ReplaceAllString(text, "$1***"))
 }
