@@ -52,10 +52,10 @@ func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
 	if r.parent != nil && r.kind == flight.Load {
 		rel = r.parent.relationTo(c, l.key)
 	}
-	switch {
-	case rel == ownKey:
+	switch rel {
+	case ownKey:
 		l.err = c.wrap(errOwnKey)
-	case rel == ownBatch:
+	case ownBatch:
 		started = c.startFlight(r, l, clock.Never, true)
 	default:
 		if l.flight = c.flights.Join(l.key, r.kind, since); l.flight != nil {

@@ -80,7 +80,7 @@ func newTaggedEntry[K comparable, T any](size, longOverhead int64, until, expire
 	const fixed = 16 + unsafe.Sizeof(Tags{})
 	e := &taggedEntry[K, T]{tags: tags}
 	e.until, e.expires = until, expires
-	e.longEntry.size = min(max(size, 0), maxSize) + longOverhead + int64(fixed) + 8*int64(len(tags.Hashes))
+	e.size = min(max(size, 0), maxSize) + longOverhead + int64(fixed) + 8*int64(len(tags.Hashes))
 	e.state.Store(gen<<genShift | longBit | tagsBit)
 	return &e.Entry
 }
