@@ -130,7 +130,7 @@ func (c *Cache[K, V]) await(r *reader[V], l *lookup[K, V]) bool {
 		if c.opts.StaleIfError > 0 && !c.closed() {
 			c.useFallback(r, l)
 		}
-	case got.expires != 0 && got.expires <= r.began && c.servableUntil(&got.life) <= r.began:
+	case got.bound != 0 && got.bound <= r.began, got.expires != 0 && got.expires <= r.began && c.servableUntil(&got.life) <= r.began:
 		return false // The flight stalled with its value in hand, and this caller came after the value's end.
 	case got.tags != nil && got.tags.Checked.Load() < r.tagSeq && c.outdated(got):
 		return false // This caller came after a tag invalidation, which the flight could not know to cover it.
@@ -171,12 +171,14 @@ func (c *Cache[K, V]) useFallback(r *reader[V], l *lookup[K, V]) bool {
 		return false
 	}
 	l.answer(stale, true)
+	r.parent.inherit(stale.bound)
 	c.counters.staleHits.Add(1)
 	return true
 }
 
 // afterRead follows a read that was answered with a value.
 func (c *Cache[K, V]) afterRead(r *reader[V], l *lookup[K, V], got *result[V]) {
+	r.parent.inherit(got.bound)
 	if l.stale {
 		c.counters.staleHits.Add(1)
 	}

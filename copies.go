@@ -28,8 +28,13 @@ type item[V any] struct {
 	fetchedAgo, loadedAgo, left float32
 	took                        uint16 // the top half of a float32
 	lagCut                      uint8  // in 255ths of the jitter on MaxLag
-	recheck                     bool
+	flags                       uint8
 }
+
+const (
+	recheckFlag = 1 << iota
+	boundFlag
+)
 
 // result is what a flight or a copy gives its callers, who each copy the value.
 type result[V any] struct {
@@ -73,9 +78,12 @@ func (c *Cache[K, V]) findCopy(cp *localCopy[K, V], key K, since clock.Time) boo
 	}
 
 	it, until := &cp.entry.Item, cp.entry.Until()
-	cp.value, cp.from, cp.recheck = it.value, FromMemory, it.recheck
+	cp.value, cp.from, cp.recheck = it.value, FromMemory, it.flags&recheckFlag != 0
 	cp.fetched, cp.loaded = until-clock.Time(it.fetchedAgo), until-clock.Time(it.loadedAgo)
 	cp.expires, cp.keepUntil = until+clock.Time(it.left), cp.entry.Expires()
+	if it.flags&boundFlag != 0 {
+		cp.bound = cp.keepUntil
+	}
 	cp.took = time.Duration(math.Float32frombits(uint32(it.took) << 16))
 	if cp.tags = cp.entry.Tags(); c.outdated(&cp.result) {
 		return false
@@ -147,8 +155,14 @@ func (c *Cache[K, V]) keep(key K, r *result[V]) {
 	}
 
 	it := item[V]{
-		value: r.value, recheck: r.recheck, took: uint16(math.Float32bits(float32(r.took)) >> 16),
+		value: r.value, took: uint16(math.Float32bits(float32(r.took)) >> 16),
 		loadedAgo: roundUp(until - r.loaded), left: -roundUp(until - r.expires),
+	}
+	if r.recheck {
+		it.flags |= recheckFlag
+	}
+	if r.bound != 0 {
+		it.flags |= boundFlag
 	}
 	if c.shelf != nil {
 		it.fetchedAgo, it.lagCut = roundUp(until-r.fetched), uint8(rand.Uint32())

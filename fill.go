@@ -62,7 +62,9 @@ func (c *Cache[K, V]) record(f *flightOf[K, V], l *loaded[V], began clock.Time) 
 		}
 	case l.absent():
 		if l.expires == 0 || leased && !c.absenceQuota.take(l.loaded, c.opts.NotFoundTTL) {
-			outcome.Kind = store.NotFound
+			if outcome.Kind = store.NotFound; l.bound != 0 {
+				outcome.Kind = store.Unshared // An outcome cannot carry the bound.
+			}
 		}
 	case c.closed():
 		outcome.Kind, l.err = store.Withdrawn, c.wrap(ErrClosed)
@@ -78,7 +80,8 @@ func (c *Cache[K, V]) record(f *flightOf[K, V], l *loaded[V], began clock.Time) 
 }
 
 func (l *loaded[V]) entry() store.Entry {
-	return store.Entry{Data: l.data, Absent: l.absent(), Tags: l.tagTexts, Loaded: l.loaded, Took: l.took, Expires: l.expires, KeepUntil: l.keepUntil}
+	return store.Entry{Data: l.data, Absent: l.absent(), Tags: l.tagTexts, Provisional: l.bound != 0,
+		Loaded: l.loaded, Took: l.took, Expires: l.expires, KeepUntil: l.keepUntil}
 }
 
 // fill ends the leases of flights that have loaded, and finishes them. Each has its result set.

@@ -118,3 +118,14 @@ func TestReplicaLagBoundsOnlyLoadsSoonAfterAnInvalidation(t *testing.T) {
 		})
 	}
 }
+
+func TestCallerWhoComesAfterTheReplicaBoundDoesNotShareAnEarlierLoad(t *testing.T) {
+	withVersions(t, options{ReplicaLag: time.Second}, func(t *testing.T, c *larder.Cache[string, string], s *versions) {
+		s.behave(3*time.Second, nil)
+		check(t, c.Invalidate(t.Context(), "k"))
+		early := startGet(t.Context(), c, "k")
+		time.Sleep(2 * time.Second)
+		equal(t, "the late caller's value", get(t, c, "k"), "v3")
+		equal(t, "the early caller's", early.get(t), "v2")
+	})
+}

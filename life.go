@@ -23,6 +23,8 @@ type life struct {
 	// expires is when it goes stale, and keepUntil when every stale window has passed.
 	// Both are zero for what is not to be cached.
 	expires, keepUntil clock.Time
+	// bound is set if it may come from a lagging replica. No read that begins later may have it, nor anything built from it.
+	bound clock.Time
 }
 
 // newLife begins now. limit is the entry's own bound, which jitter and stale windows stay within.

@@ -29,13 +29,13 @@ func (c *Cache[K, V]) forget(key K) {
 	}
 }
 
-// dropAll detaches first, so that no flight can store a copy behind the clearing.
 func (c *Cache[K, V]) dropAll() {
-	c.writeLog.AddAll()
-	c.flights.InvalidateAll()
-	c.copies.Clear()
-	c.backoffs.Clear()
-	c.dropAbsences()
+	c.flights.InvalidateAll(func() {
+		c.writeLog.AddAll()
+		c.copies.Clear()
+		c.backoffs.Clear()
+		c.dropAbsences()
+	})
 }
 
 // dropAbsences forgets all that says that keys are missing.

@@ -85,6 +85,7 @@ func (call *loadCall[K, V]) conclude(results []loaded[V], err error) {
 			call.cache.record(f, &loaded[V]{result: result[V]{err: err}}, call.began)
 			continue
 		}
+		results[i].limit(clock.Time(call.bound.Load()))
 		if call.cache.opts.ReplicaLag > 0 {
 			call.cache.boundByReplica(f.Key, &results[i].result, call.began, call.heardAll == nil || call.heardAll.wait() == nil)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/larder/larder/internal/budget"
@@ -32,6 +33,7 @@ const (
 type loadScope struct {
 	loadContext
 	scope scope
+	bound atomic.Int64 // a clock.Time: the earliest among the values that it has read
 	began clock.Time
 	slot  *budget.Slot
 	work  interface {

@@ -58,7 +58,7 @@ type Options[K comparable, V any] struct {
 	Tags func(key K, value V) []string
 
 	// ReplicaLag is your bound on how far the loader's database may be behind. A value whose load begins within it
-	// after an invalidation lives only until the bound passes. A process counts its own start, and
+	// after an invalidation lives only until the bound passes, as does whatever other loaders build from it. A process counts its own start, and
 	// a gap in its link, as an invalidation of everything. Default: the loader reads the primary.
 	ReplicaLag time.Duration
 

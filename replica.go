@@ -28,11 +28,28 @@ func (c *Cache[K, V]) boundByReplica(key K, r *result[V], began clock.Time, sync
 	case r.tags != nil:
 		written = max(written, c.tagLog.Last(r.tags.Hashes...).At)
 	}
-	switch bound := written.Add(c.opts.ReplicaLag); {
-	case began >= bound:
-	case r.loaded >= bound:
-		r.expires, r.keepUntil = 0, 0
-	default:
-		r.expires, r.keepUntil = min(r.expires, bound), min(r.keepUntil, bound)
+	if bound := written.Add(c.opts.ReplicaLag); began < bound {
+		r.limit(bound)
+	}
+}
+
+// limit applies a bound, unless it is zero or there is an earlier one.
+func (l *life) limit(bound clock.Time) {
+	if bound == 0 || l.bound != 0 && l.bound <= bound {
+		return
+	}
+	l.bound, l.expires, l.keepUntil = bound, min(l.expires, bound), min(l.keepUntil, bound)
+	if l.loaded >= bound {
+		l.expires, l.keepUntil = 0, 0
+	}
+}
+
+// inherit passes a value's bound to the load that has read it.
+func (s *loadScope) inherit(bound clock.Time) {
+	for s != nil && bound != 0 {
+		old := s.bound.Load()
+		if old != 0 && old <= int64(bound) || s.bound.CompareAndSwap(old, int64(bound)) {
+			return
+		}
 	}
 }

@@ -84,7 +84,7 @@ func (c *Cache[K, V]) setShared(ctx context.Context, key K, l *loaded[V]) error 
 		return err
 	}
 
-	// An invalidation that this flight is too late to hear has deleted the lease, so the fill is rejected.
+	// An invalidation that this flight is too late to hear has happened before the fill, which is then rejected.
 	if _, role := c.flights.Start(f, 0, func() bool { return false }); role == flight.None {
 		return ErrClosed
 	}

@@ -61,6 +61,10 @@ func (c *Cache[K, V]) useEntry(f *flightOf[K, V]) bool {
 		r.keepUntil = min(entry.KeepUntil, entry.Loaded.Add(ttl+window))
 	}
 
+	if entry.Provisional {
+		r.bound = r.keepUntil
+	}
+
 	enough := c.satisfies(f, &r.life)
 	if !enough && (c.opts.StaleIfError == 0 || f.Kind == flight.Refresh) {
 		return false

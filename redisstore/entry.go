@@ -23,6 +23,8 @@ const (
 	formRaw    = "raw"
 	formSnappy = "snappy"
 	formAbsent = "absent"
+	// provisionalMark follows the form of an entry that may come from a lagging replica.
+	provisionalMark = "?"
 
 	// compressFrom is the size from which compression is worth its time.
 	compressFrom = 4 << 10
@@ -39,6 +41,7 @@ var (
 type header struct {
 	keepUntil       int64
 	era, form       string
+	provisional     bool
 	checksum        int64
 	loaded, expires int64
 	tookMicros      int64
@@ -50,6 +53,9 @@ func (h header) String() string {
 	b := strconv.AppendInt(make([]byte, 0, 112), h.keepUntil, 10)
 	for _, word := range [...]string{entryVersion, h.era, h.form} {
 		b = append(append(b, ' '), word...)
+	}
+	if h.provisional {
+		b = append(b, provisionalMark...)
 	}
 	for _, n := range [...]int64{h.checksum, h.loaded, h.expires, h.tookMicros, h.seq} {
 		b = strconv.AppendInt(append(b, ' '), n, 10)
@@ -66,6 +72,7 @@ func parseHeader(text string) (h header, ok bool) {
 	if !cutFields(text, &n[0], &version, &h.era, &h.form, &n[1], &n[2], &n[3], &n[4], &n[5]) || version != entryVersion {
 		return h, false
 	}
+	h.form, h.provisional = strings.CutSuffix(h.form, provisionalMark)
 	if seq, tags, found := strings.Cut(n[5], " "); found {
 		n[5], h.tags = seq, strings.Split(tags, " ")
 	}
@@ -85,7 +92,7 @@ func pack(e store.Entry, memo store.Memo, limit int) (header, []byte, error) {
 	const latest = 1<<43 - 1
 	millis := func(t clock.Time) int64 { return min(latest, int64(t)/1e6+memo.Skew.Milliseconds()-1) }
 	h := header{
-		keepUntil: millis(e.KeepUntil), era: memo.Era, form: formRaw, seq: memo.Seq, tags: e.Tags,
+		keepUntil: millis(e.KeepUntil), era: memo.Era, form: formRaw, seq: memo.Seq, tags: e.Tags, provisional: e.Provisional,
 		loaded: millis(e.Loaded), expires: millis(e.Expires), tookMicros: e.Took.Microseconds(),
 	}
 	data := e.Data
@@ -110,7 +117,7 @@ func pack(e store.Entry, memo store.Memo, limit int) (header, []byte, error) {
 func unpack(h header, value string, limit int, local func(millis int64) clock.Time) (store.Entry, error) {
 	e := store.Entry{
 		Data:   unsafe.Slice(unsafe.StringData(value), len(value)),
-		Absent: h.form == formAbsent, Tags: h.tags,
+		Absent: h.form == formAbsent, Tags: h.tags, Provisional: h.provisional,
 		Loaded: local(h.loaded), Took: time.Duration(h.tookMicros) * time.Microsecond,
 		Expires: local(h.expires), KeepUntil: local(h.keepUntil),
 	}

@@ -39,10 +39,11 @@ type fleet struct {
 	// storeOptions has times so long that only a test's own steps make anything lapse.
 	storeOptions Options
 
-	mu    sync.Mutex // guards the source: the fields below
-	rows  map[string]string
-	loads int
-	holds []*gate
+	mu           sync.Mutex // guards the source: the fields below
+	rows         map[string]string
+	loads        int
+	holds        []*gate
+	laggingUntil time.Time
 }
 
 func newFleet(t *testing.T, serverArgs ...string) *fleet {
@@ -77,6 +78,9 @@ func (f *fleet) holdLoad() *gate {
 func (f *fleet) load(_ context.Context, key string) (string, error) {
 	f.mu.Lock()
 	value, ok := f.rows[key]
+	if time.Now().Before(f.laggingUntil) {
+		value = "the replica's"
+	}
 	f.loads++
 	var hold *gate
 	if len(f.holds) > 0 {

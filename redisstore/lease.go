@@ -118,6 +118,7 @@ func (s *shelf) Settle(tickets []*store.Ticket) {
 		}
 	}
 	b := s.store.batcher.send(s, bytes, cmds...)
+	at, eraErr := s.await(context.Background(), b)
 	for i, t := range tickets {
 		cmd := cmds[i].(*redis.Cmd)
 		switch err := b.result(context.Background(), cmd); {
@@ -126,6 +127,8 @@ func (s *shelf) Settle(tickets []*store.Ticket) {
 			t.State, t.Err = store.Failed, err
 			// A full server refuses fills but not releases. Nobody waits for this one: the lease lapses anyway.
 			s.store.batcher.send(nil, 0, s.releaseCommand(t, store.Outcome{Kind: store.Unshared}))
+		case eraErr != nil || s.voids(at, t.Memo.Era, t.Memo.Seq, t.Entry.Absent):
+			t.State = store.Rejected // A clear deletes no lease, but what was filled is void.
 		case cmd.Val() == int64(1) && (vouches[i] == nil || vouches[i].Val() != int64(0)):
 			t.State = store.Filled
 		default:
@@ -161,7 +164,9 @@ func (s *shelf) wakeup(t *store.Ticket) string {
 }
 
 func (s *shelf) Replace(ctx context.Context, t *store.Ticket) error {
-	return s.store.ledger.attempt(ctx, invalidation{s.spec.Name, verbDrop, []string{t.Key}}, func() error {
+	inv := invalidation{s.spec.Name, verbDrop, []string{t.Key}}
+	defer s.tellSuccessor(inv)
+	return s.store.ledger.attempt(ctx, inv, func() error {
 		m := message{verbDrop, s.store.id, s.spec.Name, t.Key}.String()
 		cmd := replaceScript.call(1, s.key(t), s.schema, s.store.newToken(), setEra, leaseMillis, s.store.channel, m)
 		at, err := s.await(ctx, s.store.batcher.send(s, 0, cmd))

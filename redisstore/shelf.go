@@ -23,6 +23,7 @@ type shelf struct {
 
 	// typicalSize follows the largest recent value, to size the batches and timeouts of reads.
 	typicalSize atomic.Int64
+	detached    atomic.Bool
 }
 
 func newShelf(s *Store, spec store.Spec) *shelf {
@@ -39,19 +40,32 @@ func (s *shelf) Link() store.Link { return s.store }
 func (s *shelf) Detach() {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
+	s.detached.Store(true)
 	delete(s.store.shelves, s.spec.Name)
 }
 
 func (s *shelf) Invalidate(ctx context.Context, keys []string) error {
-	return s.store.invalidate(ctx, invalidation{s.spec.Name, verbDrop, keys})
+	return s.invalidate(ctx, invalidation{s.spec.Name, verbDrop, keys})
+}
+
+func (s *shelf) invalidate(ctx context.Context, inv invalidation) error {
+	defer s.tellSuccessor(inv)
+	return s.store.invalidate(ctx, inv)
+}
+
+// tellSuccessor covers a cache that has taken this one's name since it closed, and might not hear the message.
+func (s *shelf) tellSuccessor(inv invalidation) {
+	if s.detached.Load() {
+		s.store.apply(inv)
+	}
 }
 
 func (s *shelf) InvalidateTags(ctx context.Context, tags []string) error {
-	return s.store.invalidate(ctx, invalidation{s.spec.Name, verbTags, tags})
+	return s.invalidate(ctx, invalidation{s.spec.Name, verbTags, tags})
 }
 
 func (s *shelf) Clear(ctx context.Context) error {
-	return s.store.invalidate(ctx, clearOf(s.spec.Name))
+	return s.invalidate(ctx, clearOf(s.spec.Name))
 }
 
 func (s *shelf) Read(tickets []*store.Ticket) {
@@ -117,18 +131,21 @@ func (s *shelf) interpret(t *store.Ticket, cmd *redis.Cmd, at moment) error {
 	return nil
 }
 
+// voids reports whether an entry is of an earlier era, or predates a tag invalidation while nobody knows which tags it would have.
+func (s *shelf) voids(at moment, era string, seq int64, absent bool) bool {
+	return era != at.era || seq != at.seq && (absent || !s.spec.Tagged)
+}
+
 func (s *shelf) readEntry(t *store.Ticket, text, value string, at moment) bool {
 	h, ok := parseHeader(text)
 	if !ok {
 		t.Corrupt = true
 		return false
 	}
-	if h.era != at.era || h.keepUntil <= at.millis {
+	if s.voids(at, h.era, h.seq, h.form == formAbsent) || h.keepUntil <= at.millis {
 		return false
 	}
-	if t.Memo.EntrySeq = h.seq; h.seq != at.seq && (h.form == formAbsent || !s.spec.Tagged) {
-		return false // Nobody knows which tags it would have.
-	}
+	t.Memo.EntrySeq = h.seq
 	s.noteSize(len(value))
 	var err error
 	if t.Entry, err = unpack(h, value, s.spec.MaxValueBytes, at.local); err != nil {

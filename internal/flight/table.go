@@ -174,10 +174,8 @@ func (t *Table[K, T]) Invalidate(key K, change func()) {
 // InvalidateTogether is Invalidate of several keys in one instant. Between
 // separate ones, the loader of one key could start and read the old copy of another.
 func (t *Table[K, T]) InvalidateTogether(keys []K, drop func(K)) {
-	for i := range t.shards {
-		t.shards[i].mu.Lock()
-		defer t.shards[i].mu.Unlock()
-	}
+	t.lockAll()
+	defer t.unlockAll()
 	for _, key := range keys {
 		for f := t.shardOf(key).flights[key]; f != nil; f = f.next {
 			f.invalidate()
@@ -196,9 +194,26 @@ func (t *Table[K, T]) Wake(key K) {
 	}
 }
 
-// InvalidateAll detaches every flight.
-func (t *Table[K, T]) InvalidateAll() {
-	t.eachShard(func(s *shard[K, T]) { s.eachFlight((*Flight[K, T]).invalidate) })
+// InvalidateAll detaches every flight and calls dropAll, in one instant.
+func (t *Table[K, T]) InvalidateAll(dropAll func()) {
+	t.lockAll()
+	defer t.unlockAll()
+	for i := range t.shards {
+		t.shards[i].eachFlight((*Flight[K, T]).invalidate)
+	}
+	dropAll()
+}
+
+func (t *Table[K, T]) lockAll() {
+	for i := range t.shards {
+		t.shards[i].mu.Lock()
+	}
+}
+
+func (t *Table[K, T]) unlockAll() {
+	for i := range t.shards {
+		t.shards[i].mu.Unlock()
+	}
 }
 
 // Close refuses new flights, wakes the parked ones, and waits until those that exist have finished.

@@ -139,7 +139,9 @@ type Memo struct {
 type Entry struct {
 	Data   []byte
 	Absent bool
-	Tags   []string
+	// Provisional is set if it may come from a lagging replica, so that what is built from it must not outlive it.
+	Provisional bool
+	Tags        []string
 	// Loaded is when the load ended, and Took how long it ran.
 	Loaded clock.Time
 	Took   time.Duration
