@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/larder/larder/internal/deferred"
 )
 
 // Store is where a relay delivers. *redisstore.Store is one. A nil error means that Redis has the invalidation.
@@ -79,6 +81,7 @@ func (o Outbox) Relay(ctx context.Context, pool *pgxpool.Pool, store Store, opts
 		claimSQL: fmt.Sprintf(claimTemplate, o.ident(), maxPartsSize),
 		wake:     make(chan int64, 1),
 	}
+	ctx = deferred.Without(ctx) // A row is deleted when the store returns nil, so that must mean delivered.
 	var listener sync.WaitGroup
 	listener.Go(func() { r.listen(ctx) }) // ends with ctx
 	r.run(ctx, cmp.Or(opts.PollInterval, time.Second))
@@ -106,14 +109,15 @@ func (r *relay) run(ctx context.Context, pollInterval time.Duration) {
 	poll := time.NewTimer(pollInterval)
 	defer poll.Stop()
 	retry := retrier{log: r.log, task: "deliver invalidations"}
-	from, limit := int64(tableStart), maxBatch
+	from, limit := int64(idle), maxBatch
+	pollDue, polled := true, false
 
 	for ctx.Err() == nil {
-		if from == idle {
+		if from == idle && !pollDue {
 			select {
 			case from = <-r.wake:
 			case <-poll.C:
-				from = tableStart
+				pollDue = true
 			case <-ctx.Done():
 				return
 			}
@@ -122,12 +126,18 @@ func (r *relay) run(ctx context.Context, pollInterval time.Duration) {
 		case id := <-r.wake:
 			from = min(from, id)
 		case <-poll.C:
-			from = tableStart
+			pollDue = true
 		default:
 		}
 
-		batch, err := r.deliver(ctx, from, limit)
-		if from == tableStart {
+		// The two kinds of search take turns, so that one from the start that keeps timing out does not stop the other.
+		start := from
+		if polled = pollDue && (from == idle || !polled); polled {
+			start = tableStart
+		}
+		batch, err := r.deliver(ctx, start, limit)
+		if polled {
+			pollDue = err != nil
 			poll.Reset(pollInterval)
 		}
 		if err != nil {

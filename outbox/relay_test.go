@@ -25,7 +25,7 @@ func (s keyStore) Invalidate(ctx context.Context, _ string, keys ...any) error {
 }
 
 func (r *rig) redisStore(server *testserver.Server) *redisstore.Store {
-	store, err := redisstore.New(server.Client(), redisstore.Options{})
+	store, err := redisstore.New(server.Client(), redisstore.Options{Timeout: 5 * time.Second})
 	r.ok(err)
 	r.tb.Cleanup(func() { _ = store.Close() })
 	return store

@@ -42,7 +42,7 @@ type Trigger struct {
 
 // InstallTrigger makes every insert, update and delete in a table record its rows' keys, old and new,
 // and TRUNCATE record a clear. It needs PostgreSQL 14, the outbox table, and a role that owns the table.
-// The triggers run as that role, so writers need no rights on the outbox.
+// The triggers run as the table's owner, who is granted INSERT on the outbox if need be, so writers need no rights on it.
 //
 // It is idempotent, and safe to call from many processes at once. Another cache, or another Key
 // for the same cache, adds triggers beside these. DROP FUNCTION ... CASCADE on their function removes them;

@@ -9,6 +9,9 @@ DECLARE
   charset text := CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END;
   root oid := to_regclass(table_name);
   members oid[];
+  runner regrole := (SELECT relowner FROM pg_class WHERE oid = root);
+  outbox_schema regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = to_regclass(outbox_name));
+  stranger regrole;
   fields text[]; parts text[]; filters text[];
   field text; part text; base_type oid; stem text; func text; head text; tail text;
   from_old text; from_new text; from_row text;
@@ -22,8 +25,16 @@ BEGIN
     RAISE 'larder: outbox table % does not exist; install it first', outbox_name;
   ELSIF to_regclass(outbox_name) = root THEN
     RAISE 'larder: table % is the outbox itself', table_name;
-  ELSIF NOT has_table_privilege(outbox_name, 'INSERT') THEN
-    RAISE 'larder: the triggers would run as role %, which may not insert into %', current_user, outbox_name;
+  END IF;
+  -- The triggers run as the table's owner, who can make them run any code, and so must gain nothing by it.
+  IF NOT has_schema_privilege(runner, outbox_schema, 'USAGE') THEN
+    EXECUTE format('GRANT USAGE ON SCHEMA %s TO %s', outbox_schema, runner);
+  END IF;
+  IF NOT has_table_privilege(runner, outbox_name, 'INSERT') AND has_table_privilege(outbox_name, 'INSERT WITH GRANT OPTION') THEN
+    EXECUTE format('GRANT INSERT ON %s TO %s', outbox_name, runner);
+  END IF;
+  IF NOT (has_schema_privilege(runner, outbox_schema, 'USAGE') AND has_table_privilege(runner, outbox_name, 'INSERT')) THEN
+    RAISE 'larder: the triggers would run as role %, which may not insert into %', runner, outbox_name;
   END IF;
   -- Writers have search paths of their own.
   table_name := (pg_identify_object('pg_class'::regclass, root, 0)).identity;
@@ -98,13 +109,16 @@ BEGIN
       RETURN NULL;
     END $body$, head, tail, from_row, from_old, from_new, outbox_name, cache_name));
   EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', func);
+  EXECUTE format('ALTER FUNCTION %s OWNER TO %s', func, runner);
+  -- Someone else may have made a function of this name first, and kept the right to use it.
+  FOR stranger IN SELECT DISTINCT a.grantee FROM pg_proc, aclexplode(proacl) a WHERE oid = func::regprocedure AND a.grantee <> runner LOOP
+    EXECUTE format('REVOKE ALL ON FUNCTION %s FROM %s CASCADE', func, stranger);
+  END LOOP;
 
   -- Parents come first, since their row trigger is copied to their partitions.
-  FOR member IN SELECT oid::regclass AS id, relkind, relowner FROM pg_class WHERE oid = ANY (members)
+  FOR member IN SELECT oid::regclass AS id, relkind FROM pg_class WHERE oid = ANY (members)
     ORDER BY (SELECT count(*) FROM pg_partition_ancestors(oid)), oid
   LOOP
-    -- The owner needs this to add a partition.
-    EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', func, member.relowner::regrole);
     -- The row trigger fires only where the statement triggers cannot: in partitions made later,
     -- which inherit it, and under session_replication_role = replica, as in logical replication.
     FOR wanted IN SELECT stem || suffix AS name, * FROM (VALUES

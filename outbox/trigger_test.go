@@ -169,6 +169,8 @@ func triggersServeAnyWriter(w watched) {
 	w.run(`CREATE ROLE clerk; GRANT ALL ON SCHEMA writers TO clerk;
 		CREATE TABLE t (id int) PARTITION BY LIST (id); CREATE TABLE one PARTITION OF t FOR VALUES IN (1); ALTER TABLE t OWNER TO clerk`)
 	w.must(w.install("t", "c", "id"))
+	w.run(`DO $$ BEGIN ASSERT (SELECT bool_and(proowner = 'clerk'::regrole) FROM pg_proc WHERE pronamespace = 'writers'::regnamespace AND prosecdef),
+		'the triggers run as their installer'; END $$`)
 	w.records("SET LOCAL ROLE clerk; SET LOCAL search_path = ''; INSERT INTO writers.t VALUES (1)", "c 1")
 	w.records("SET LOCAL ROLE clerk; CREATE TABLE two PARTITION OF t DEFAULT; INSERT INTO two VALUES (2)", "c 2")
 	w.records("CREATE TEMP TABLE larder_outbox (x int) ON COMMIT DROP; DELETE FROM one", "c 1")

@@ -24,6 +24,7 @@ func TestErrorsNameTheCauseAndNoPassword(t *testing.T) {
 		{[]string{"--redis", "redis://:" + password + "/x@" + stopped.Addr}, exitFailure, "Redis URL is not of the form"},
 		{[]string{"--postgres", "postgres://u:" + password + "@" + stopped.Addr + "/db"}, exitFailure, "cannot use PostgreSQL at " + stopped.Addr},
 		{[]string{"--postgres", "postgres://u:" + password + "@" + stopped.Addr + "/db?sslmode=no"}, exitFailure, "PostgreSQL URL is not of the form"},
+		{[]string{"--postgres", "postgres://u:p@" + password + "@" + stopped.Addr + "/db"}, exitFailure, "PostgreSQL URL is not of the form"},
 		{[]string{"redis://:" + password + "@" + stopped.Addr}, exitUsage, "unexpected argument"},
 		{[]string{"--trace", filepath.Join(t.TempDir(), "absent.txt")}, exitFailure, "absent.txt"},
 	} {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/larder/larder/internal/urls"
 	"github.com/larder/larder/outbox"
 	"github.com/larder/larder/redisstore"
 )
@@ -43,14 +43,13 @@ func (c relayCommand) Run(ctx context.Context, s streams) error {
 	if c.Report <= 0 {
 		return fmt.Errorf("--report is %v, and must be positive", c.Report)
 	}
-	// The parsers' errors may quote the password of a malformed URL.
-	pgConfig, err := pgxpool.ParseConfig(c.Postgres)
-	if err != nil || c.Postgres == "" {
-		return errors.New("the PostgreSQL URL is not of the form postgres://[USER[:PASSWORD]@]HOST[:PORT]/DATABASE[?OPTIONS], with valid options and special characters percent-encoded")
-	}
-	redisOptions, err := redis.ParseURL(c.Redis)
+	pgConfig, err := urls.Postgres(c.Postgres)
 	if err != nil {
-		return errors.New("the Redis URL is not of the form redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB], with special characters percent-encoded")
+		return err
+	}
+	redisOptions, err := urls.Redis(c.Redis)
+	if err != nil {
+		return err
 	}
 	redisOptions.Password = cmp.Or(redisOptions.Password, os.Getenv("REDISCLI_AUTH"))
 	redisOptions.ContextTimeoutEnabled = true

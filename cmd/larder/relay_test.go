@@ -72,7 +72,7 @@ func TestUpdateInPsqlReachesEveryInstance(t *testing.T) {
 	for range 2 {
 		client := redis.NewClient(&redis.Options{Addr: server.Addr, Password: password})
 		defer client.Close()
-		store, err := redisstore.New(client, redisstore.Options{Prefix: "shop", MaxLag: time.Hour})
+		store, err := redisstore.New(client, redisstore.Options{Prefix: "shop", MaxLag: time.Hour, Timeout: 5 * time.Second})
 		must(t, err)
 		defer store.Close()
 		cache, err := larder.New(larder.Options[key, int]{Name: "price", Store: store, TTL: time.Hour,

@@ -30,7 +30,7 @@ type process struct {
 // start runs the binary until the test ends, and then expects a clean exit.
 func start(t *testing.T, binary string, args ...string) process {
 	t.Helper()
-	cmd := exec.Command(binary, append(args, "-addr", "127.0.0.1:0")...)
+	cmd := exec.Command(binary, append(args, "-addr", "127.0.0.1:0", "-redis-timeout", "5s")...)
 	cmd.Stderr = t.Output()
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {

@@ -25,6 +25,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -40,21 +41,23 @@ import (
 func main() {
 	addr := flag.String("addr", "127.0.0.1:8080", "address to serve on")
 	redisAddr := flag.String("redis", "127.0.0.1:6379", "Redis address; the password comes from REDIS_PASSWORD")
+	redisTimeout := flag.Duration("redis-timeout", 200*time.Millisecond, "how long Redis has to answer before reads go on without it")
 	flag.Parse()
 
-	if err := run(*addr, *redisAddr, os.Getenv("DATABASE_URL")); err != nil {
+	if err := run(*addr, *redisAddr, os.Getenv("DATABASE_URL"), *redisTimeout); err != nil {
 		slog.Error("catalog stopped", "error", err)
 		os.Exit(1)
 	}
 }
 
 // run closes things in reverse order of need: server, relay, caches, store, clients.
-func run(addr, redisAddr, databaseURL string) (err error) {
+func run(addr, redisAddr, databaseURL string, redisTimeout time.Duration) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	if databaseURL == "" {
-		return errors.New("set DATABASE_URL to a PostgreSQL database, such as postgres:///catalog")
+	// With a second @, part of the password would pass for the host, and be logged.
+	if databaseURL == "" || strings.Count(databaseURL, "@") > 1 {
+		return errors.New("set DATABASE_URL to a PostgreSQL database, such as postgres:///catalog, with any @ in the password as %40")
 	}
 	pool, err := pgxpool.New(ctx, databaseURL)
 	if err != nil {
@@ -71,7 +74,7 @@ func run(addr, redisAddr, databaseURL string) (err error) {
 
 	// One store for the process. This succeeds while Redis is down, and reads
 	// then go to the database.
-	store, err := redisstore.New(rdb, redisstore.Options{Prefix: "catalog"})
+	store, err := redisstore.New(rdb, redisstore.Options{Prefix: "catalog", Timeout: redisTimeout})
 	if err != nil {
 		return err
 	}

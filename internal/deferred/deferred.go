@@ -43,6 +43,11 @@ func Collect(ctx context.Context, pending error) (context.Context, func() error)
 	}
 }
 
+// Without returns a context under which nothing is held back.
+func Without(ctx context.Context) context.Context {
+	return context.WithValue(ctx, key{}, (*queue)(nil))
+}
+
 // Run calls invalidate now, or holds it back and returns nil if ctx is still collecting.
 func Run(ctx context.Context, invalidate func(context.Context) error) error {
 	for q := queueOf(ctx); q != nil; q = queueOf(q.outer) {

@@ -10,10 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"golang.org/x/sync/semaphore"
 	_ "modernc.org/sqlite" // the "sqlite" driver
+
+	"github.com/larder/larder/internal/urls"
 )
 
 // product is a row of the catalog. Its price only ever rises, so of two prices
@@ -66,11 +67,11 @@ func openDatabase(ctx context.Context, url, table string, products, pool int) (*
 }
 
 func (db *database) reachPostgres(ctx context.Context, url string) error {
-	config, err := pgx.ParseConfig(url)
+	parsed, err := urls.Postgres(url)
 	if err != nil {
-		// The parser's error may quote the password of a malformed URL.
-		return errors.New("the PostgreSQL URL is not of the form postgres://[USER[:PASSWORD]@]HOST[:PORT]/DATABASE[?OPTIONS], with valid options and special characters percent-encoded")
+		return err
 	}
+	config := parsed.ConnConfig
 	db.description = fmt.Sprintf("PostgreSQL at %s:%d", config.Host, config.Port)
 	db.sql = stdlib.OpenDB(*config)
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder/internal/redisproc"
+	"github.com/larder/larder/internal/urls"
 )
 
 // redisServer is the Redis that the fleet shares.
@@ -43,10 +44,9 @@ func openRedis(ctx context.Context, url string) (*redisServer, error) {
 }
 
 func reachRedis(ctx context.Context, url string) (*redisServer, error) {
-	options, err := redis.ParseURL(url)
+	options, err := urls.Redis(url)
 	if err != nil {
-		// The parser's error may quote any part of the URL, the password too.
-		return nil, errors.New("the Redis URL is not of the form redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB], with special characters percent-encoded")
+		return nil, err
 	}
 	probe := *options
 	probe.MaxRetries, probe.DialerRetries, probe.ContextTimeoutEnabled = -1, 1, true

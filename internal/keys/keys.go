@@ -30,7 +30,7 @@ type Codec[K comparable] struct {
 	strings []uintptr
 	// fixedLen bounds the length of all other parts together.
 	fixedLen int
-	// marshals is set if a part runs the user's code, whose output must be verified.
+	// marshals is set if a part may be NULL or runs the user's code, so that it must be verified.
 	marshals bool
 }
 
@@ -43,6 +43,7 @@ func New[K comparable]() (*Codec[K], error) {
 	}
 	c := &Codec[K]{parts: parts}
 	for _, p := range parts {
+		c.marshals = c.marshals || p.valid != 0
 		switch p.form {
 		case formString:
 			c.strings = append(c.strings, p.offset)

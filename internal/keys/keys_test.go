@@ -1,12 +1,14 @@
 package keys
 
 import (
+	"database/sql"
 	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgtype"
 	"pgregory.net/rapid"
 )
 
@@ -62,6 +64,14 @@ func TestEncoding(t *testing.T) {
 		draft bool
 	}{tenantKey{"a", 1}, true}, "a:1:true")
 	wantText(t, struct{}{}, "")
+	wantText(t, pgtype.UUID{Bytes: id, Valid: true}, idText)
+	wantText(t, struct {
+		Tenant pgtype.Text
+		ID     sql.NullInt64
+	}{pgtype.Text{String: "acme", Valid: true}, sql.NullInt64{Int64: 42, Valid: true}}, "acme:42")
+	if err := codec[sql.NullInt64](t).Check(sql.NullInt64{}); err == nil || !strings.Contains(err.Error(), "Int64 is NULL") {
+		t.Fatalf("error = %v", err)
+	}
 }
 
 func TestDistinctKeysHaveDistinctText(t *testing.T) {

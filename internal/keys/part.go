@@ -27,6 +27,8 @@ type part struct {
 	form   form
 	typ    reflect.Type
 	offset uintptr
+	// valid is the offset of the Valid field that goes with it, or 0.
+	valid uintptr
 }
 
 type textMarshaler interface {
@@ -37,7 +39,7 @@ type textMarshaler interface {
 // flatten lists the parts of t, which is the field called name at offset in the key.
 func flatten(t reflect.Type, name string, offset uintptr) ([]part, error) {
 	if f, ok := formOf(t); ok {
-		return []part{{name, f, t, offset}}, nil
+		return []part{{name: name, form: f, typ: t, offset: offset}}, nil
 	}
 	if t.Kind() != reflect.Struct {
 		what := "it"
@@ -56,6 +58,11 @@ func flatten(t reflect.Type, name string, offset uintptr) ([]part, error) {
 			return nil, err
 		}
 		parts = append(parts, inner...)
+	}
+	// sql.NullInt64, pgtype.UUID and the like stand for one column, so their text must be that column's.
+	if _, valuer := t.MethodByName("Value"); valuer && len(parts) == 2 && parts[1].name == name+".Valid" && parts[1].form == formBool {
+		parts[0].valid = parts[1].offset
+		return parts[:1], nil
 	}
 	return parts, nil
 }
@@ -94,6 +101,9 @@ func (p part) in(key unsafe.Pointer) reflect.Value {
 }
 
 func (p part) format(key unsafe.Pointer) (string, error) {
+	if p.valid != 0 && !*(*bool)(unsafe.Add(key, p.valid)) {
+		return "", fmt.Errorf("field %s is NULL", p.name[1:])
+	}
 	if p.form == formString {
 		return *(*string)(unsafe.Add(key, p.offset)), nil
 	}
@@ -117,6 +127,9 @@ func (p part) format(key unsafe.Pointer) (string, error) {
 }
 
 func (p part) parse(key unsafe.Pointer, text string) error {
+	if p.valid != 0 {
+		*(*bool)(unsafe.Add(key, p.valid)) = true
+	}
 	switch v := p.in(key); p.form {
 	case formString:
 		v.SetString(text)
