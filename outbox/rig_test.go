@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/larder/larder"
 	"github.com/larder/larder/outbox"
 )
 
@@ -110,7 +111,8 @@ func (r *rig) relay(store outbox.Store, poll time.Duration) {
 	var running sync.WaitGroup
 	running.Go(func() {
 		opts := outbox.RelayOptions{PollInterval: poll, Logger: slog.New(slog.NewTextHandler(r.tb.Output(), nil))}
-		if err := r.box.Relay(r.tb.Context(), r.pool, store, opts); err != nil {
+		ctx, _ := larder.Defer(r.tb.Context()) // A relay must deliver even so.
+		if err := r.box.Relay(ctx, r.pool, store, opts); err != nil {
 			r.tb.Error(err)
 		}
 	})
