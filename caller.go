@@ -149,12 +149,7 @@ func (c *Cache[K, V]) landsInTime(r *reader[V], f *flightOf[K, V]) bool {
 	case <-timer.C:
 	case <-r.ctx.Done():
 	}
-	select {
-	case <-f.Done():
-		return true
-	default:
-		return errors.Is(r.ctx.Err(), context.Canceled)
-	}
+	return isClosed(f.Done()) || errors.Is(r.ctx.Err(), context.Canceled)
 }
 
 // useFallback answers the lookup with a value in its StaleIfError window, if there is one.

@@ -29,20 +29,22 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, v V) error {
 		texts, _ := c.encodeKeys([]K{key})
 		return c.wrap(errors.Join(l.err, c.invalidateKeys(ctx, []K{key}, texts)))
 	}
-	if l.tags != nil {
-		c.stampTags(&l.result, c.tagLog.Seq())
-	}
 	switch {
 	case c.opts.usesRedis():
 		return c.wrap(c.setShared(ctx, key, &l))
 	case c.shelf != nil:
 		return c.wrap(c.setAndAnnounce(ctx, key, &l.result))
-	case c.flights.Unused():
+	}
+
+	if l.tags != nil {
+		c.stampTags(&l.result, c.tagLog.Seq())
+	}
+	if c.flights.Unused() {
 		// This spares a cache that is only ever Set the table's lock.
 		if c.keep(key, &l.result); !c.flights.Unused() {
 			c.drop(key) // Its first flight has begun meanwhile, and must not overwrite the value.
 		}
-	default:
+	} else {
 		c.flights.Invalidate(key, func() { c.keep(key, &l.result) })
 	}
 	return nil
