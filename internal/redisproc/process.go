@@ -19,10 +19,10 @@ type process struct {
 	exited chan struct{}
 }
 
-// startProcess returns once the server's log says that it is ready. Dialling
+// startProcess returns once the server's log has the text ready. Dialling
 // the port would prove less: whoever won a race for it would answer too.
-func startProcess(binary string, args []string) (*process, error) {
-	log := &startLog{ready: make(chan struct{})}
+func startProcess(binary string, args []string, ready string) (*process, error) {
+	log := &startLog{sign: []byte(ready), ready: make(chan struct{})}
 	p := &process{cmd: exec.Command(binary, args...), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	p.cmd.SysProcAttr = childAttr()
@@ -67,6 +67,7 @@ func (p *process) kill() {
 // startLog keeps the server's output up to the line that says it is ready.
 // text may be read once the process has exited.
 type startLog struct {
+	sign    []byte
 	ready   chan struct{}
 	isReady bool
 	text    []byte
@@ -75,7 +76,7 @@ type startLog struct {
 func (l *startLog) Write(p []byte) (int, error) {
 	if !l.isReady {
 		l.text = append(l.text, p...)
-		if l.isReady = bytes.Contains(l.text, []byte("Ready to accept connections")); l.isReady {
+		if l.isReady = bytes.Contains(l.text, l.sign); l.isReady {
 			close(l.ready)
 		}
 	}

@@ -1,7 +1,9 @@
 package testserver
 
 import (
+	"crypto/tls"
 	"errors"
+	"io"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -17,6 +19,7 @@ type Server struct {
 
 	tb   testing.TB
 	proc *redisproc.Server
+	tls  *tls.Config
 }
 
 // Redis starts an empty server, which is stopped when the test ends. args are
@@ -25,6 +28,30 @@ type Server struct {
 func Redis(tb testing.TB, args ...string) *Server {
 	tb.Helper()
 	proc, err := redisproc.New(args...)
+	own(tb, proc, err)
+	return &Server{Addr: proc.Addr, tb: tb, proc: proc}
+}
+
+// Cluster starts a Redis Cluster, which is stopped when the test ends. It takes
+// two or three seconds, so related cases do well to share one.
+func Cluster(tb testing.TB, primaries, replicasEach int, args ...string) *redisproc.Cluster {
+	tb.Helper()
+	cluster, err := redisproc.NewCluster(primaries, replicasEach, args...)
+	own(tb, cluster, err)
+	return cluster
+}
+
+// Sentinel starts a primary, a replica and a sentinel, which are stopped when the test ends.
+func Sentinel(tb testing.TB, args ...string) *redisproc.Sentinel {
+	tb.Helper()
+	sentinel, err := redisproc.NewSentinel(args...)
+	own(tb, sentinel, err)
+	return sentinel
+}
+
+// own closes servers when the test ends, or ends it now if err says that they did not start.
+func own(tb testing.TB, servers io.Closer, err error) {
+	tb.Helper()
 	if errors.Is(err, redisproc.ErrNotInstalled) {
 		missing(tb, err)
 	}
@@ -32,16 +59,15 @@ func Redis(tb testing.TB, args ...string) *Server {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() {
-		if err := proc.Close(); err != nil {
+		if err := servers.Close(); err != nil {
 			tb.Error(err)
 		}
 	})
-	return &Server{Addr: proc.Addr, tb: tb, proc: proc}
 }
 
 // Client returns a new client with default options, closed when the test ends.
 func (s *Server) Client() *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: s.Addr})
+	client := redis.NewClient(&redis.Options{Addr: s.Addr, TLSConfig: s.tls})
 	s.tb.Cleanup(func() { _ = client.Close() }) // the test may have closed it
 	return client
 }
