@@ -193,10 +193,13 @@ func (c *conn) deadlineError(err error) error {
 func (c *conn) SyscallConn() (syscall.RawConn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.wasCut.Load() && (c.replies != nil || c.losesReplies(c.route.faults.Load())) {
-		return quietSocket{}, nil
+	if c.wasCut.Load() {
+		return nil, io.EOF
 	}
-	return c.Conn.(syscall.Conn).SyscallConn()
+	if socket, ok := c.Conn.(syscall.Conn); ok && c.replies == nil && !c.losesReplies(c.route.faults.Load()) {
+		return socket.SyscallConn()
+	}
+	return quietSocket{}, nil
 }
 
 // quietSocket shows neither bytes nor errors.

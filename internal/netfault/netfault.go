@@ -18,6 +18,8 @@ import (
 	"time"
 )
 
+var errRefused = &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
+
 // Network is a set of connections and their faults. The zero value has none.
 type Network struct {
 	mu     sync.Mutex // guards these, each route's conns, and changes to its faults
@@ -46,22 +48,28 @@ func (n *Network) Dial(ctx context.Context, network, addr string) (net.Conn, err
 	if to, err := netip.ParseAddrPort(addr); err != nil || !to.Addr().IsLoopback() || !strings.HasPrefix(network, "tcp") {
 		return nil, fmt.Errorf("netfault: %s %q is not a loopback TCP address", network, addr)
 	}
-	refused := &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 	n.mu.Lock()
-	r := n.route(addr)
+	refuse := n.route(addr).faults.Load().refuse
 	n.mu.Unlock()
-	if r.faults.Load().refuse {
-		return nil, refused
+	if refuse {
+		return nil, errRefused
 	}
 	socket, err := new(net.Dialer).DialContext(ctx, network, addr)
 	if err != nil {
 		return nil, err
 	}
+	return n.Adopt(addr, socket)
+}
+
+// Adopt puts a connection that the caller has made under the faults of addr. If
+// addr is refused, it closes the connection.
+func (n *Network) Adopt(addr string, socket net.Conn) (net.Conn, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if r.faults.Load().refuse { // set during the dial
+	r := n.route(canonical(addr))
+	if r.faults.Load().refuse {
 		_ = socket.Close()
-		return nil, refused
+		return nil, errRefused
 	}
 	c := &conn{Conn: socket, network: n, route: r}
 	r.conns[c] = struct{}{}
