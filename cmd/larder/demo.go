@@ -14,7 +14,7 @@ type demoCommand struct {
 
 // Help is the longer text that kong shows for the command.
 func (demoCommand) Help() string {
-	return "The demo runs a product catalog as 30 instances, and ends within a minute. " +
+	return "The demo runs a product catalog as 30 instances, and takes about a minute. " +
 		"On servers that you name, it touches only its own keys and table, and removes them when it ends or is interrupted."
 }
 

@@ -24,9 +24,8 @@ const (
 	bestsellerShare = 0.95
 )
 
-// scale is the size of the simulated shop. A run takes at most warmUpLimit +
-// duration + timeout however slow the machine, which keeps the demo within a
-// minute.
+// scale is the size of the simulated shop. Each part of a run has a limit, so
+// that a slow machine does not make the demo much longer.
 type scale struct {
 	instances   int
 	capacity    int // entries in each instance's memory
@@ -38,8 +37,9 @@ type scale struct {
 	rate        int // shoppers' reads a second, over the fleet
 
 	warmUpLimit time.Duration
-	duration    time.Duration // of the measured part of a run
+	duration    time.Duration // of the measured part of a run; the outage has several
 	timeout     time.Duration // after which a shopper gives up
+	maxLag      time.Duration // Larder's, in the outage
 }
 
 var fullScale = scale{
@@ -47,6 +47,7 @@ var fullScale = scale{
 	products: 6000, bestsellers: 150, expiring: 2000,
 	warmUpReads: 15000, rate: 8000,
 	warmUpLimit: 2500 * time.Millisecond, duration: 3 * time.Second, timeout: 1500 * time.Millisecond,
+	maxLag: 5 * time.Second, // the default
 }
 
 // embeddedScale is a smaller shop, because the embedded Redis runs scripts

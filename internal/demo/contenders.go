@@ -82,8 +82,12 @@ type larderInstance struct {
 
 func startLarder(ctx context.Context, r *run) (instance, error) {
 	logger := slog.New(slog.NewTextHandler(&r.warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	client := r.redis.client()
-	store, err := redisstore.New(client, redisstore.Options{Prefix: r.prefix, Logger: logger})
+	options := r.redis.options
+	if r.script.hasOutage {
+		options.Dialer = r.outage.dialer(options)
+	}
+	client := redis.NewClient(&options)
+	store, err := redisstore.New(client, redisstore.Options{Prefix: r.prefix, MaxLag: r.script.maxLag, Logger: logger})
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}

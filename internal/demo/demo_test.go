@@ -21,6 +21,7 @@ var tinyScale = scale{
 	products: 60, bestsellers: 10, expiring: 20,
 	warmUpReads: 300, rate: 1000,
 	warmUpLimit: time.Minute, duration: 300 * time.Millisecond, timeout: time.Minute,
+	maxLag: 500 * time.Millisecond,
 }
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -47,8 +48,11 @@ func TestDemoWithNothingInstalled(t *testing.T) {
 	runs := map[string]Result{}
 	for _, incident := range report.Incidents {
 		wantReads := 300
-		if incident.Name == "export" {
+		switch incident.Name {
+		case "export":
 			wantReads += tinyScale.products
+		case "outage":
+			wantReads *= outageLaps
 		}
 		for _, run := range incident.Runs {
 			name := incident.Name + " " + run.Contender
@@ -56,13 +60,20 @@ func TestDemoWithNothingInstalled(t *testing.T) {
 			if run.Reads != wantReads || run.Failed != 0 || run.P99 <= 0 {
 				t.Errorf("%s: %d reads, %d failed, p99 %v; want %d, none failed", name, run.Reads, run.Failed, run.P99, wantReads)
 			}
-			if incident.Name != "prices" && run.Outdated != 0 {
+			if incident.Name != "prices" && incident.Name != "outage" && run.Outdated != 0 {
 				t.Errorf("%s: %d outdated reads, though nothing changed", name, run.Outdated)
 			}
 		}
 	}
-	if len(runs) != 8 {
-		t.Errorf("%d runs, want 8", len(runs))
+	if len(runs) != 10 {
+		t.Fatalf("%d runs, want 10", len(runs))
+	}
+	checkOutage(t, runs["outage Larder"])
+	if a := runs["outage LRU"].Aftermath; a.Pending != 0 || a.Old == 0 {
+		t.Errorf("outage LRU: %+v; want old prices left, and nothing pending", a)
+	}
+	if !strings.Contains(text.String(), "ErrPending") {
+		t.Error("the report does not say what became of the outage's invalidations")
 	}
 	// Every price change is a query, and the export reaches products that no
 	// shopper has asked for.

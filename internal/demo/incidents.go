@@ -13,6 +13,7 @@ var incidents = []struct {
 	{"expiry", expiryScript},
 	{"export", exportScript},
 	{"prices", pricesScript},
+	{"outage", outageScript},
 }
 
 // script is an incident as every contender meets it.
@@ -20,6 +21,9 @@ type script struct {
 	story    string
 	ttl      time.Duration
 	capacity int
+	maxLag   time.Duration // zero for Larder's default
+	// hasOutage puts the fleet's connections to Redis under the run's outage.
+	hasOutage bool
 
 	warmUp []request
 	// warmUpOver slows the warm-up to this length, where the time at which
@@ -105,14 +109,19 @@ func exportScript(w *workload) *script {
 	return s
 }
 
-// pricesScript changes products as often as they are read, so popular ones most.
-func pricesScript(w *workload) *script {
+// priceChanges changes products as often as they are read, so popular ones most.
+func (w *workload) priceChanges(reads []request) []request {
 	const readsPerChange = 100
 	random := newRandom(4)
-	changes := make([]request, len(w.reads)/readsPerChange)
+	changes := make([]request, len(reads)/readsPerChange)
 	for i := range changes {
-		changes[i] = request{instance: random.IntN(w.instances), product: w.reads[random.IntN(len(w.reads))].product}
+		changes[i] = request{instance: random.IntN(w.instances), product: reads[random.IntN(len(reads))].product}
 	}
+	return changes
+}
+
+func pricesScript(w *workload) *script {
+	changes := w.priceChanges(w.reads)
 	s := ordinaryDay(w, sprintf("%d price changes race with reads; the instance that writes one then invalidates it", len(changes)))
 	s.spread(changes, w.duration, (*run).changePrice)
 	return s

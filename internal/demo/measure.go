@@ -1,10 +1,13 @@
 package demo
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/larder/larder"
 )
 
 // Tick is the width of each step in Result.Timeline.
@@ -68,6 +71,7 @@ type history struct {
 	changes       map[int64][]sighting // by product
 	failedReads   failures
 	failedChanges failures
+	pending       int // invalidations that returned ErrPending
 }
 
 type failures struct {
@@ -115,7 +119,9 @@ func (h *history) addRead(read sighting, err error) {
 func (h *history) addChange(change sighting, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err != nil {
+	if errors.Is(err, larder.ErrPending) {
+		h.pending++
+	} else if err != nil {
 		h.failedChanges.add(err)
 	}
 	if h.changes == nil {
@@ -130,6 +136,10 @@ func (h *history) summarize(result *Result) {
 	result.Reads = len(h.reads) + h.failedReads.count
 	result.Failed = h.failedReads.count
 	result.Notes = slices.Concat(result.Notes, h.failedReads.note("reads"), h.failedChanges.note("price changes"))
+
+	if h.pending > 0 && result.Aftermath == nil {
+		result.Notes = append(result.Notes, sprintf("invalidations that returned ErrPending: %d", h.pending))
+	}
 
 	result.P99 = p99(h.latencies)
 	if late := p99(h.lateness); late > tooLate {

@@ -98,18 +98,12 @@ func embedRedis() (*redisServer, error) {
 	}, nil
 }
 
-// client returns a new client, with connections of its own.
-func (s *redisServer) client() *redis.Client {
-	options := s.options
-	return redis.NewClient(&options)
-}
-
 // removeKeys deletes the keys under prefix, which holds no glob characters.
 func (s *redisServer) removeKeys(prefix string) error {
 	const batch = 1000
 	ctx, cancel := context.WithTimeout(context.Background(), cleanUpTimeout)
 	defer cancel()
-	client := s.client()
+	client := redis.NewClient(new(s.options))
 	defer client.Close()
 
 	// The embedded server's cursor skips keys if some are deleted during the scan.

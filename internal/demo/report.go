@@ -3,6 +3,7 @@ package demo
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,6 +48,8 @@ type Result struct {
 	Outdated int
 	WorstLag time.Duration
 
+	Aftermath *Aftermath // nil unless the incident is an outage
+
 	Notes []string // anything that went wrong
 }
 
@@ -60,7 +63,7 @@ outdated  reads that began after a price change and its invalidation had returne
 // WriteText writes the report for a terminal.
 func (r *Report) WriteText(w io.Writer) error {
 	const row = "%-8s %-7s %7v %8v %7v %8v %9v %7v %9v %9v\n"
-	var setup, stories, table, notes strings.Builder
+	var setup, stories, table, aftermath, notes strings.Builder
 	for _, fact := range r.Setup {
 		setup.WriteString(hang(fact.Name, fact.Text))
 	}
@@ -76,15 +79,16 @@ func (r *Report) WriteText(w io.Writer) error {
 			table.WriteString(sprintf(row, name, run.Contender, run.Reads, run.Queries, run.PeakRate, run.PeakAtOnce,
 				millis(run.P99), run.Failed, run.Outdated, lag))
 			name = ""
+			if run.Aftermath != nil {
+				aftermath.WriteString(hang(incident.Name, run.Contender+": "+run.Aftermath.String()))
+			}
 			for _, note := range run.Notes {
 				notes.WriteString(hang(incident.Name, run.Contender+": "+note))
 			}
 		}
 	}
-	sections := []string{setup.String(), stories.String(), table.String(), legend}
-	if notes.Len() > 0 {
-		sections = append(sections, notes.String())
-	}
+	sections := []string{setup.String(), stories.String(), table.String(), legend, aftermath.String(), notes.String()}
+	sections = slices.DeleteFunc(sections, func(s string) bool { return s == "" })
 	_, err := io.WriteString(w, strings.Join(sections, "\n"))
 	return err
 }

@@ -25,6 +25,7 @@ type run struct {
 	fleet    fleet
 	history  history
 	warnings logSummary
+	outage   outage
 	// abort ends the run, and the demo, for a fault that voids the measurement.
 	abort context.CancelCauseFunc
 }
@@ -37,7 +38,10 @@ func (r *run) play(ctx context.Context) (result Result, err error) {
 		start: func(ctx context.Context) (instance, error) { return r.contender.start(ctx, r) },
 		slots: make([]slot, r.scale.instances),
 	}
-	defer func() { err = errors.Join(err, r.fleet.close(), r.redis.removeKeys(r.prefix)) }()
+	defer func() {
+		r.outage.end() // in case the run was interrupted
+		err = errors.Join(err, r.fleet.close(), r.redis.removeKeys(r.prefix))
+	}()
 	if err := r.fleet.deploy(ctx); err != nil {
 		return Result{}, err
 	}
@@ -48,11 +52,15 @@ func (r *run) play(ctx context.Context) (result Result, err error) {
 	r.db.meter.Store(meter)
 	r.offer(ctx, meter.start)
 	r.db.meter.Store(nil)
+	var aftermath *Aftermath
+	if r.script.hasOutage {
+		aftermath = r.aftermath(ctx)
+	}
 	if err := context.Cause(ctx); err != nil {
 		return Result{}, err
 	}
 
-	result = Result{Contender: r.contender.name, Notes: notes}
+	result = Result{Contender: r.contender.name, Aftermath: aftermath, Notes: notes}
 	meter.summarize(&result)
 	r.history.summarize(&result)
 	r.warnings.summarize(&result)
