@@ -12,7 +12,7 @@ each = @status=0; for module in $(MODULES); do \
 	echo "==> $@ $$module"; (cd $$module && $(1)) || status=1; \
 	done; exit $$status
 
-.PHONY: test mutants vet lint servers linter
+.PHONY: test mutants chaos vet lint servers linter
 
 # Every test, with the race detector. A missing server is a failure, not a skip.
 test: servers
@@ -21,6 +21,10 @@ test: servers
 # Removes each rule of the protocol in turn, and checks that its test fails.
 mutants: servers
 	$(GO) run ./internal/mutants
+
+# Checks the promises under faults, with separate processes. For flags: make chaos ARGS=--help
+chaos: servers
+	$(GO) run ./internal/chaos/cmd $(ARGS)
 
 vet:
 	$(call each,$(GO) vet ./...)
