@@ -59,7 +59,7 @@ func Run(ctx context.Context, config Config) (result *Result, err error) {
 	if r.world, err = openWorld(r.dir); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, r.world.close()) }()
+	defer func() { err = errors.Join(err, r.close()) }()
 	if r.redis, err = deploy(ctx, config.Topology); err != nil {
 		return nil, err
 	}

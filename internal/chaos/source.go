@@ -14,7 +14,7 @@ import (
 
 const (
 	// keyCount is how many keys the workload uses in each cache. Items has as many again, built from the first.
-	keyCount = 512
+	keyCount = 256
 	tagCount = 32
 	// logCapacity is room for some 50 million operations in each topology.
 	logCapacity = 1 << 26

@@ -153,5 +153,5 @@ func (w *Worker) Close(None, *None) error {
 	w.stop()
 	w.working.Wait()
 	// The world stays mapped, since a load that the cache has given up on may still record its end.
-	return errors.Join(w.process.close(), w.client.Close())
+	return errors.Join(w.close(), w.client.Close())
 }

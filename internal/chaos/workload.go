@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	readers, writers = 12, 6
+	readers, writers = 24, 16
 	// Callers rest after this many steps, so that hits neither drown the other calls nor starve Redis of the cores.
-	readerBurst, writerBurst = 48, 6
+	readerBurst, writerBurst = 24, 6
 	rest                     = 2 * time.Millisecond
-	batchSize                = 8
+	batchSize, rereads       = 8, 4
 )
 
 // Each cache's share of the reads and of the writes.
@@ -80,6 +80,10 @@ func (c caller) readStep(ctx context.Context) {
 		key = c.latest[cache].Load()
 	}
 	c.read(ctx, cache, key)
+	// A read that races with an invalidation may give an old value. Only the next ones show whether it was kept.
+	for range c.IntN(2 * rereads) {
+		_, _ = c.getInfo(ctx, cache, key)
+	}
 }
 
 func (c caller) read(ctx context.Context, cache cacheID, key uint32) {

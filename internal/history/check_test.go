@@ -108,7 +108,7 @@ func TestCheck(t *testing.T) {
 		"two loads and an invalidation": {plain, []Event{calm, invalidated, load, ev(Load, 2, 60, 70)}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			events := append(tc.events, ev(Accept, 1, 12, 12, at(10)), Event{})
+			events := append([]Event{ev(Accept, 1, 12, 12, at(10)), {}}, tc.events...)
 			for i := range events {
 				events[i].Cache = tc.cache
 			}

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -33,6 +34,7 @@ func main() {
 	cli := kong.Parse(&f, kong.Name("chaos"), kong.Description("Checks Larder's promises under faults."))
 	logging.Disable() // go-redis would report each fault.
 	if f.Worker {
+		debug.SetGCPercent(400) // With so small a heap, the collector would take much of the cores.
 		cli.FatalIfErrorf(chaos.Serve(os.Stdin, os.Stdout))
 		return
 	}
