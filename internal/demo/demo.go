@@ -86,7 +86,7 @@ func describe(server *redisServer, db *database, load *workload) []Fact {
 		{"Database", sprintf("%s, %d products, a pool of %d connections, %v added to each query for the network (at most %d queries/s)",
 			db.description, load.products, load.pool, queryDelay, load.poolRate())},
 		{"Traffic", load.description},
-		{"Each run", sprintf("%d reads to warm up, then %v measured; a read fails after %v",
+		{"Each run", sprintf("%d reads to warm up, then %v measured, or more where stated; a read fails after %v",
 			load.warmUpReads, load.duration, load.timeout)},
 	}
 }
