@@ -51,8 +51,8 @@ type Cache[K comparable, V any] struct {
 	tagLog   recent.Log
 	writeLog recent.Log // of keys, with ReplicaLag only
 
-	heard  atomic.Int64 // a clock.Time: when the latest heartbeat to return was sent
-	maxLag atomic.Int64 // a time.Duration
+	heard   atomic.Int64 // a clock.Time: when the latest heartbeat to return was sent, on the link that is furthest behind
+	hearing store.Hearing
 
 	life       context.Context // ends on Close
 	end        context.CancelCauseFunc
@@ -103,13 +103,14 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	c.life, c.end = context.WithCancelCause(context.Background())
 
 	if opts.Store != nil {
-		c.shelf, err = opts.Store.Attach(store.Spec{
+		err = opts.Store.Attach(store.Spec{
 			Name:          opts.Name,
 			Schema:        c.schema(),
 			Tagged:        opts.Tags != nil,
 			MaxLife:       max(opts.TTL+opts.staleWindow(), opts.NotFoundTTL),
 			MaxValueBytes: opts.MaxValueBytes,
 			Listener:      listener[K, V]{c},
+			KnownKeys:     opts.KnownKeys != nil,
 		})
 		if err != nil {
 			return nil, fmt.Errorf("Options.Store: %w", err)

@@ -65,11 +65,11 @@ type localCopy[K comparable, V any] struct {
 }
 
 // findCopy is the slow path of a local read, for copies that the tier's own checks do not vouch for.
-// It ignores those whose fetch began no later than since.
+// It ignores those that are not known to have been current after since.
 func (c *Cache[K, V]) findCopy(cp *localCopy[K, V], key K, since clock.Time) bool {
-	// heard is read first: a later heartbeat may follow the message that drops this very copy.
-	heard := clock.Time(c.heard.Load())
 	cp.tier, cp.generation = c.copies, c.copies.Generation()
+	// heard is read before the copy: a later heartbeat may follow the message that drops it.
+	heard, gap := c.cover(key)
 	if cp.entry = c.copies.Find(key); cp.entry == nil && c.absences != nil {
 		cp.tier, cp.entry, cp.err = c.absences, c.absences.Find(key), ErrNotFound
 	}
@@ -91,16 +91,26 @@ func (c *Cache[K, V]) findCopy(cp *localCopy[K, V], key K, since clock.Time) boo
 	if cp.trustedUntil = clock.Never; c.shelf == nil {
 		return true
 	}
-	lag := share(time.Duration(c.maxLag.Load()), 1-(1-minLagShare)*float64(it.lagCut)/math.MaxUint8)
+	lag := share(c.hearing.MaxLag, 1-(1-minLagShare)*float64(it.lagCut)/math.MaxUint8)
 	cp.trustedUntil = max(cp.fetched, heard).Add(lag)
-	return cp.fetched > since
+	return cp.fetched > gap && max(cp.fetched, heard) > since
+}
+
+// cover returns when the last heartbeat on the key's link was sent. On a cluster it also returns when
+// that link's last gap ended; elsewhere a gap discards every copy at once.
+func (c *Cache[K, V]) cover(key K) (heard, gap clock.Time) {
+	if !c.hearing.Sharded {
+		return clock.Time(c.heard.Load()), 0
+	}
+	text, _ := c.keys.Encode(key) // A key that fails has no copy.
+	return c.shelf.Cover(text)
 }
 
 // servable reports whether a read that began at now may be answered with the copy, and marks it if it is stale.
 func (c *Cache[K, V]) servable(cp *localCopy[K, V], now clock.Time) bool {
 	if now >= cp.trustedUntil {
 		cp.stale = true
-		return c.opts.StaleIfError > 0 && !cp.absent() && now < c.windowEnd(&cp.life, c.opts.StaleIfError)
+		return c.opts.StaleIfError > 0 && !c.hearing.Deaf && !cp.absent() && now < c.windowEnd(&cp.life, c.opts.StaleIfError)
 	}
 	cp.stale = now >= cp.expires
 	return now < c.servableUntil(&cp.life) && now < c.recheckTime(&cp.result, 1)
@@ -116,7 +126,7 @@ func (c *Cache[K, V]) recheckTime(r *result[V], part float64) clock.Time {
 
 // joinableSince returns how recently a flight must have begun for a new caller to share it.
 func (c *Cache[K, V]) joinableSince(now clock.Time) clock.Time {
-	oldest := now.Add(-time.Duration(c.maxLag.Load()))
+	oldest := now.Add(-c.hearing.MaxLag)
 	if c.shelf == nil || clock.Time(c.heard.Load()) > oldest {
 		return 0
 	}
@@ -149,6 +159,9 @@ func (c *Cache[K, V]) keep(key K, r *result[V]) {
 		if r.keepUntil == r.expires && c.ahead == nil {
 			reclaim = min(reclaim, c.recheckTime(r, 1))
 		}
+	}
+	if c.hearing.Deaf {
+		until = min(until, r.fetched.Add(share(c.hearing.MaxLag, minLagShare)))
 	}
 	if c.ahead != nil {
 		generation = 0 // Its first read takes the slow path, which sets the timer.

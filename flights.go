@@ -11,6 +11,7 @@ import (
 	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
+	"github.com/larder/larder/internal/local"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -87,6 +88,10 @@ func (c *Cache[K, V]) begin(f *flightOf[K, V], now clock.Time) {
 func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
 	r := &f.Task.result
 	c.stampTags(r, f.Task.tagSeq)
+	if e := f.Task.errand; e != nil && e.EntryMark.Load() > store.UnknownMark {
+		r.tags = cmp.Or(r.tags, new(local.Tags))
+		r.tags.Marks = e.Marks()
+	}
 	if r.expires != 0 && r.from == FromSource {
 		c.endBackoff(f.Key)
 	}

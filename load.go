@@ -9,6 +9,7 @@ import (
 
 	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/watchdog"
 )
 
@@ -41,7 +42,7 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 		call.stopRenewing = c.shelf.Renew(leased)
 	}
 	if c.opts.ReplicaLag > 0 && c.shelf != nil {
-		call.heardAll = call.sync(c.shelf.Link())
+		call.heardAll = call.sync(c.shelf.Link(false))
 	}
 	if !c.watchdog.Start(&call.watch, call, began) {
 		slot.Release()
@@ -50,11 +51,11 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 	}
 
 	c.counters.loads.Add(uint64(len(flights)))
-	scopes.Add(1)
+	store.Scopes.Add(1)
 	var one [1]loaded[V]
 	results, err := one[:0], errGoexit
 	defer func() {
-		scopes.Add(-1)
+		store.Scopes.Add(-1)
 		call.end()
 		slot.Release()
 		switch {
@@ -94,8 +95,10 @@ func (call *loadCall[K, V]) conclude(results []loaded[V], err error) {
 	call.cache.fill(call.flights)
 }
 
+func (call *loadCall[K, V]) belongsTo(cache any) bool { return cache == any(call.cache) }
+
 func (call *loadCall[K, V]) relation(cache, key any) relation {
-	if cache != any(call.cache) {
+	if !call.belongsTo(cache) {
 		return unrelated
 	}
 	switch has := slices.ContainsFunc(call.flights, func(f *flightOf[K, V]) bool { return f.Key == key.(K) }); {

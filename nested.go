@@ -37,6 +37,7 @@ type loadScope struct {
 	began clock.Time
 	slot  *budget.Slot
 	work  interface {
+		belongsTo(cache any) bool
 		relation(cache, key any) relation
 		// appendDependents appends the loads that wait for this one.
 		appendDependents([]*loadScope) []*loadScope
@@ -61,7 +62,7 @@ func (c *Cache[K, V]) catchUp(ctx context.Context, parent *loadScope) clock.Time
 	if parent == nil || c.shelf == nil {
 		return 0
 	}
-	run := parent.sync(c.shelf.Link())
+	run := parent.sync(c.shelf.Link(parent.work.belongsTo(c)))
 	select {
 	case <-run.done:
 		if run.err == nil {

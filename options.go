@@ -173,7 +173,7 @@ type Options[K comparable, V any] struct {
 // Store is the tier that a fleet shares. Package redisstore provides it.
 type Store interface {
 	// Attach is for [New] alone.
-	Attach(store.Spec) (store.Shelf, error)
+	Attach(store.Spec) error
 }
 
 // Tiers says where a cache keeps its values.

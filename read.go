@@ -88,11 +88,10 @@ func (c *Cache[K, V]) handOut(v V, err error) (V, error) {
 // reader is one call that the fast path could not answer.
 type reader[V any] struct {
 	scope
-	ctx  context.Context
-	kind flight.Kind
-	load func(context.Context) (V, error) // GetWith's loader
-	// began is when the call did. Nothing whose fetch began by since may answer it.
-	began, since clock.Time
+	ctx   context.Context
+	kind  flight.Kind
+	load  func(context.Context) (V, error) // GetWith's loader
+	began clock.Time
 	// tagSeq is how many tag invalidations had been heard by then.
 	tagSeq uint64
 	// Counts for Stats, which are added at once so that the callers of a batch do not contend for each key.
@@ -120,7 +119,7 @@ func (l *lookup[K, V]) answered() bool { return l.from != 0 || l.err != nil }
 // read gives each lookup its result.
 func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind flight.Kind, load func(context.Context) (V, error)) {
 	r := reader[V]{scope: scopeOf(ctx), ctx: ctx, kind: kind, load: load}
-	r.since = c.catchUp(ctx, r.parent)
+	r.since = max(r.since, c.catchUp(ctx, r.parent))
 	r.tagSeq = c.tagLog.Seq()
 
 	for again := true; again; {

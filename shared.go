@@ -109,6 +109,9 @@ func (c *Cache[K, V]) noteMiss(e *errand) {
 func (c *Cache[K, V]) goAlone(e *errand) {
 	if !e.alone && !e.Owed {
 		c.counters.redisErrors.Add(1)
+		if e.Refused {
+			c.counters.refused.Add(1)
+		}
 		c.log.Warn("larder: Redis failed; going on without it", "error", e.Err)
 	}
 	e.alone = true

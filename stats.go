@@ -21,6 +21,9 @@ type Stats struct {
 	RedisHits, RedisMisses uint64
 	// RedisErrors counts flights that went on without Redis, or whose fill failed.
 	RedisErrors uint64
+	// RefusedLeases counts those of them that Redis answered with an error, as when it is full or read-only.
+	// While it rises, each process loads for itself.
+	RefusedLeases uint64
 	// CorruptEntries counts entries in Redis that could not be read, and were treated as misses.
 	CorruptEntries uint64
 	// LeaseWaits counts flights that waited for another's load.
@@ -48,7 +51,7 @@ type Stats struct {
 
 type counters struct {
 	localMisses, coalesced                                      atomic.Uint64
-	redisHits, redisMisses, redisErrors, corrupt                atomic.Uint64
+	redisHits, redisMisses, redisErrors, refused, corrupt       atomic.Uint64
 	leaseWaits, loads, loadErrors, shed, rejectedFill           atomic.Uint64
 	untracedHits, staleHits, filtered, refreshes, refreshErrors atomic.Uint64
 	oversize                                                    atomic.Uint64
@@ -72,6 +75,7 @@ func (c *Cache[K, V]) Stats() Stats {
 		RedisHits:      n.redisHits.Load(),
 		RedisMisses:    n.redisMisses.Load(),
 		RedisErrors:    n.redisErrors.Load(),
+		RefusedLeases:  n.refused.Load(),
 		CorruptEntries: n.corrupt.Load(),
 		LeaseWaits:     n.leaseWaits.Load(),
 		Loads:          n.loads.Load(),

@@ -2,8 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,7 +9,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/larder/larder"
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/crew"
 )
@@ -21,25 +18,22 @@ const (
 	maxWorkers    = 2
 	maxBatchCmds  = 512
 	maxBatchBytes = 1 << 20
-	// timePerByte extends the timeout for large values: 20 MB/s.
-	timePerByte = 50 * time.Nanosecond
-	timePerCmd  = 50 * time.Microsecond
-	// timeoutSteps divides the timeout, so that a pause of this process costs one step and not all of it.
-	timeoutSteps = 4
 )
 
 // batcher gathers concurrent commands into pipelines. A command is sent at once
 // if a worker is free; batches form only from what arrives while all are busy.
 type batcher struct {
-	client  *redis.Client
+	pipes   redis.Cmdable
 	timeout time.Duration
-	ctx     context.Context      // ends when the store closes
+	ctx     context.Context      // ends when the node is given up
 	crew    *crew.Crew[*batcher] // runs work
+	breaker *breaker             // may be nil
 
-	mu       sync.Mutex // guards the fields below, and the contents of queued batches
-	queue    []*batch
-	workers  int
-	answered clock.Time // when Redis last answered a batch
+	mu      sync.Mutex // guards the fields below, and the contents of queued batches
+	queue   []*batch
+	running []*batch
+	workers int
+	stopwatch
 }
 
 // batch is one pipeline. Its commands may be read once done is closed, and only if err is nil:
@@ -49,8 +43,10 @@ type batch struct {
 	eras  []eraCheck
 	bytes int
 
-	taken          atomic.Bool // a worker has it; nothing more is added
-	ended          atomic.Bool
+	taken   atomic.Bool // a worker has it; nothing more is added
+	abandon func()      // keeps go-redis from retrying
+	strikes int         // the ticks for which it has been late
+
 	sent, received clock.Time
 	err            error
 	done           chan struct{}
@@ -58,13 +54,37 @@ type batch struct {
 
 // eraCheck is the one run of the era script that a batch has for a cache.
 type eraCheck struct {
+	era
+	cmd *redis.Cmd
+}
+
+// era names an era's record.
+type era struct {
 	shelf *shelf
-	cmd   *redis.Cmd
+	seat  *seat
+}
+
+// parcel is one sender's share in a batch.
+type parcel struct {
+	*batch
+
+	// tick is the stopwatch's when it was sent.
+	tick *tick
+}
+
+func newBatcher(ctx context.Context, pipes redis.Cmdable, timeout time.Duration) *batcher {
+	b := &batcher{pipes: pipes, timeout: timeout, ctx: ctx, crew: crew.New((*batcher).work)}
+	b.tick = newTick()
+	context.AfterFunc(ctx, b.crew.Close)
+	return b
 }
 
 // send queues the commands, which move about the given number of bytes, in one batch.
-// If s is not nil the batch also checks its era.
-func (b *batcher) send(s *shelf, bytes int, cmds ...redis.Cmder) *batch {
+// If e is not nil the batch also checks that era.
+func (b *batcher) send(e *era, bytes int, cmds ...redis.Cmder) parcel {
+	if err := b.breaker.err(); err != nil {
+		return failedParcel(err)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 
@@ -78,11 +98,17 @@ func (b *batcher) send(s *shelf, bytes int, cmds ...redis.Cmder) *batch {
 	}
 	last.cmds = append(last.cmds, cmds...)
 	last.bytes += bytes
-	if s != nil && last.eraOf(s) == nil {
-		last.eras = append(last.eras, eraCheck{s, s.eraCommand()})
+	if e != nil && last.eraOf(*e) == nil {
+		last.eras = append(last.eras, eraCheck{*e, e.shelf.eraCommand(e.seat)})
 	}
 	b.startWorker()
-	return last
+	return parcel{last, b.tick}
+}
+
+func failedParcel(err error) parcel {
+	p := &batch{done: make(chan struct{})}
+	p.end(err)
+	return parcel{batch: p}
 }
 
 func (b *batcher) startWorker() {
@@ -96,107 +122,96 @@ func (b *batcher) startWorker() {
 func (b *batcher) work() {
 	ctx, cancel := context.WithCancel(b.ctx)
 	defer cancel()
-	for p := b.take(0); p != nil; p = b.take(p.received) {
-		p.sent = clock.Now()
-		stop := b.watch(p, cancel)
-		err := b.exec(ctx, p)
-		stop()
-		if !p.end(err) {
+	for p := b.take(cancel); p != nil; p = b.take(cancel) {
+		if !b.finish(p, b.exec(ctx, p)) {
+			p.noteLateSize()
 			return
 		}
 	}
 }
 
-func (b *batcher) take(answered clock.Time) *batch {
+func (b *batcher) take(abandon func()) *batch {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.answered = max(b.answered, answered)
 	if len(b.queue) == 0 {
 		b.workers--
 		return nil
 	}
 	p := b.queue[0]
-	b.queue = slices.Delete(b.queue, 0, 1)
+	b.queue, b.running = slices.Delete(b.queue, 0, 1), append(b.running, p)
 	p.taken.Store(true)
+	p.sent, p.abandon = clock.Now(), abandon
+	b.startStopwatch()
 	return p
 }
 
-// exec sends the batch. Eras are checked last: one that stands then has stood throughout.
-func (b *batcher) exec(ctx context.Context, p *batch) error {
-	if b.ctx.Err() != nil {
-		return larder.ErrClosed
+// finish ends the batch, unless it has timed out. outage is nil if the node answered it.
+func (b *batcher) finish(p *batch, outage error) bool {
+	b.mu.Lock()
+	i := slices.Index(b.running, p)
+	if i >= 0 {
+		b.running = slices.Delete(b.running, i, i+1)
 	}
+	if outage == nil {
+		b.silence = 0
+	}
+	b.mu.Unlock()
+	if i < 0 {
+		return false
+	}
+	b.breaker.record(outage)
+	p.end(context.Cause(b.ctx))
+	return true
+}
+
+// exec sends the batch. Eras are checked last: one that stands then has stood throughout.
+// Each command carries its own error. It returns one only if that shows that the node is unavailable.
+func (b *batcher) exec(ctx context.Context, p *batch) error {
 	cmds := p.cmds
 	for _, check := range p.eras {
 		cmds = append(cmds, check.cmd)
 	}
-	// Each command carries its own error, so those of the pipeline add nothing.
-	pipe := b.client.Pipeline()
-	_ = pipe.BatchProcess(ctx, cmds...)
-	_, _ = pipe.Exec(ctx)
-
-	if slices.ContainsFunc(cmds, lacksScript) {
-		// All of it runs again, so that values and their era come from one connection.
-		for _, s := range allScripts {
-			pipe.ScriptLoad(ctx, s.source)
-		}
+	for pipe := b.pipes.Pipeline(); ctx.Err() == nil; {
 		_ = pipe.BatchProcess(ctx, cmds...)
 		_, _ = pipe.Exec(ctx)
+		again := false
+		for _, cmd := range cmds {
+			switch err := cmd.Err(); {
+			case err == nil:
+			case unavailable(err):
+				return err
+			case replied(err, "NOSCRIPT"):
+				again = includeSource(cmd) || again
+			}
+		}
+		// All of it runs again, so that values and their era come from one connection.
+		if !again {
+			break
+		}
 	}
 	return nil
 }
 
-func lacksScript(cmd redis.Cmder) bool {
-	return cmd.Err() != nil && redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT")
-}
-
-// watch times the batch out unless stop is called first. Its worker is then written off and replaced.
-func (b *batcher) watch(p *batch, cancel func()) (stop func()) {
-	limit := b.timeout + time.Duration(p.bytes)*timePerByte + time.Duration(len(p.cmds))*timePerCmd
-	var timer atomic.Pointer[time.Timer]
-	var step func(left int)
-	step = func(left int) {
-		timer.Store(time.AfterFunc(limit/timeoutSteps, func() {
-			runtime.Gosched() // The reply may be here, with its reader waiting for a processor.
-			if p.ended.Load() {
-				return
-			}
-			if left > 1 {
-				step(left - 1)
-			} else if err := fmt.Errorf("no reply from Redis in %v", limit); p.end(err) {
-				cancel()
-				b.writeOff(p, err)
-			}
-		}))
-	}
-	step(timeoutSteps)
-	return func() { timer.Load().Stop() }
-}
-
-// writeOff frees the place of a worker that is stuck on p. If Redis has answered nothing
-// else meanwhile, the queued batches fail too, rather than each wait its own timeout.
-func (b *batcher) writeOff(p *batch, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.workers--
-	if b.answered < p.sent {
-		for _, queued := range b.queue {
-			queued.taken.Store(true)
-			queued.end(err)
-		}
-		b.queue = nil
-	}
-	b.startWorker()
-}
-
-// end reports whether this call was the one that ended the batch.
-func (p *batch) end(err error) bool {
-	if p.ended.Swap(true) {
-		return false
-	}
+func (p *batch) end(err error) {
+	p.taken.Store(true)
 	p.received, p.err = clock.Now(), err
 	close(p.done)
-	return true
+}
+
+// noteLateSize learns from a reply that came too late, so that the next read of a large value is given the time.
+func (p *batch) noteLateSize() {
+	largest := 0
+	for _, cmd := range p.cmds {
+		if read, ok := cmd.(*redis.Cmd); ok && read.Name() == "hmget" {
+			fields, _ := read.Slice()
+			largest = max(largest, len(textAt(fields, 1)))
+		}
+	}
+	for _, check := range p.eras {
+		if largest > 0 {
+			check.shelf.noteSize(largest)
+		}
+	}
 }
 
 // wait returns the error of the batch, or that of ctx if it ends first.
@@ -217,9 +232,32 @@ func (p *batch) result(ctx context.Context, cmd redis.Cmder) error {
 	return cmd.Err()
 }
 
-func (p *batch) eraOf(s *shelf) *redis.Cmd {
+// answered reports whether the batch's commands may be read.
+func (p *batch) answered() bool {
+	select {
+	case <-p.done:
+		return p.err == nil
+	default:
+		return false
+	}
+}
+
+// then runs f once the batch has ended, so that what f sends cannot overtake it.
+func (p *batch) then(f func()) {
+	select {
+	case <-p.done:
+		f()
+	default:
+		go func() {
+			<-p.done
+			f()
+		}()
+	}
+}
+
+func (p *batch) eraOf(e era) *redis.Cmd {
 	for _, check := range p.eras {
-		if check.shelf == s {
+		if check.era == e {
 			return check.cmd
 		}
 	}

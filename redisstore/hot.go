@@ -14,7 +14,9 @@ const (
 	maxHotListBytes = 512 << 10
 )
 
-func (s *shelf) hotKey() string { return s.store.prefix + ":" + s.spec.Name + "#hot" }
+func (s *shelf) hotKey() string { return s.store.opts.Prefix + ":" + s.spec.Name + "#hot" }
+
+func (s *shelf) hotRoute() route { return route{seat: s.store.seatOf(s.hotKey())} }
 
 func (s *shelf) ShareHotKeys(keys []string) error {
 	var list strings.Builder
@@ -25,12 +27,12 @@ func (s *shelf) ShareHotKeys(keys []string) error {
 		list.WriteString(key + " ")
 	}
 	cmd := shareScript.call(1, s.hotKey(), rand.N(hotLists), list.String(), s.eraLife)
-	return s.store.batcher.send(nil, list.Len(), cmd).result(context.Background(), cmd)
+	return s.hotRoute().send(nil, list.Len(), cmd).result(context.Background(), cmd)
 }
 
 func (s *shelf) HotKeys(ctx context.Context, limit int) ([]string, error) {
 	cmd := redis.NewStringSliceCmd(ctx, "hvals", s.hotKey())
-	if err := s.store.batcher.send(nil, hotLists*maxHotListBytes, cmd).result(ctx, cmd); err != nil {
+	if err := s.hotRoute().send(nil, hotLists*maxHotListBytes, cmd).result(ctx, cmd); err != nil {
 		return nil, err
 	}
 	// The lists take turns, so that the head of each comes before the tail of any.

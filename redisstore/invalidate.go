@@ -23,44 +23,80 @@ type target struct{ verb, name string }
 
 // invalidate delivers inv now, or else returns ErrPending and delivers it later.
 func (s *Store) invalidate(ctx context.Context, inv invalidation) error {
-	return s.ledger.attempt(ctx, inv, func() error {
+	return s.ledger.attempt(ctx, inv, func() shortfall {
+		if s.cluster != nil {
+			return s.cluster.publish(ctx, inv, allHomes)
+		}
 		for chunk := range slices.Chunk(inv.names, namesPerMessage) {
 			if err := s.publish(ctx, invalidation{inv.cache, inv.verb, chunk}); err != nil {
-				return err
+				return missedAll(err)
 			}
 		}
-		return nil
+		return shortfall{}
 	})
 }
 
-// publish deletes and announces each invalidation in turn, in one round trip.
+func (c *cluster) publish(ctx context.Context, inv invalidation, homes homeSet) shortfall {
+	short := shortfall{keys: map[string]bool{}}
+	for chunk := range slices.Chunk(inv.names, namesPerMessage) {
+		c.spread(ctx, invalidation{inv.cache, inv.verb, chunk}, homes, &short)
+	}
+	return short
+}
+
+// publish deletes and announces each invalidation in turn. Outside a cluster that takes one round trip.
 func (s *Store) publish(ctx context.Context, invs ...invalidation) error {
-	cmds, bytes := make([]redis.Cmder, len(invs)), 0
-	for i, inv := range invs {
+	cmds, bytes := make([]redis.Cmder, 0, len(invs)), 0
+	for _, inv := range invs {
+		if s.cluster != nil {
+			if err := s.cluster.publish(ctx, inv, allHomes).cause; err != nil {
+				return err
+			}
+			continue
+		}
 		m := message{inv.verb, s.id, inv.cache, strings.Join(inv.names, " ")}.String()
-		script, record, args := invalidateScript, s.entryKey, make([]any, 0, len(inv.names)+3)
+		bytes += 2 * len(m)
 		switch inv.verb {
 		case verbTags:
-			script, record, args = untagScript, s.tagKey, append(args, s.eraKey(inv.cache))
+			cmds = append(cmds, s.untagCommand(inv, "", m))
 		case verbClear:
-			record = func(cache, _ string) string { return s.eraKey(cache) }
+			cmds = append(cmds, invalidateScript.call(1, s.eraKey(inv.cache, ""), s.channel, m))
+		default:
+			cmds = s.appendDrop(cmds, inv, m)
 		}
-		for _, name := range inv.names {
-			args = append(args, record(inv.cache, name))
-		}
-		cmds[i] = script.call(len(args), append(args, s.channel, m)...)
-		bytes += 2 * len(m)
 	}
-	b := s.batcher.send(nil, bytes, cmds...)
+	if len(cmds) == 0 {
+		return nil
+	}
+	p := s.only.node.send(nil, bytes, cmds...)
 	for _, cmd := range cmds {
-		if err := b.result(ctx, cmd); err != nil {
+		if err := p.result(ctx, cmd); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Store) ping(ctx context.Context) error {
-	cmd := redis.NewCmd(ctx, "ping")
-	return s.batcher.send(nil, 0, cmd).result(ctx, cmd)
+func (s *Store) appendDrop(cmds []redis.Cmder, inv invalidation, m string) []redis.Cmder {
+	args := make([]any, 0, len(inv.names)+2)
+	for _, name := range inv.names {
+		args = append(args, s.entryKey(inv.cache, name))
+	}
+	cmds = append(cmds, invalidateScript.call(len(args), append(args, s.channel, m)...))
+	if s.opts.Mode == TTLOnly {
+		// A proxy that shards sends a script wherever its first key is.
+		for _, key := range args[1:] {
+			cmds = append(cmds, redis.NewCmd(context.Background(), "del", key))
+		}
+	}
+	return cmds
+}
+
+// untagCommand invalidates tags in one home, and announces m unless it is empty.
+func (s *Store) untagCommand(inv invalidation, home, m string) *redis.Cmd {
+	args := append(make([]any, 0, len(inv.names)+3), s.eraKey(inv.cache, home))
+	for _, name := range inv.names {
+		args = append(args, s.tagKey(inv.cache, home, name))
+	}
+	return untagScript.call(len(args), append(args, s.channel, m)...)
 }

@@ -2,6 +2,8 @@ package redisstore
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,10 +27,37 @@ const (
 )
 
 func (s *shelf) Claim(tickets []*store.Ticket) {
-	if len(tickets) == 0 {
-		return
-	}
-	token := s.store.newToken()
+	s.byRoute(tickets, func(r route, tickets []*store.Ticket) func() {
+		// A script can have the keys of only one slot, or of one server behind a proxy.
+		size, token := len(tickets), s.store.newToken()
+		if s.store.cluster != nil || s.store.opts.Mode == TTLOnly {
+			size = 1
+		}
+		var cmds []redis.Cmder
+		for chunk := range slices.Chunk(tickets, size) {
+			cmds = append(cmds, s.claimCommand(chunk, token))
+		}
+		p := r.send(s, len(tickets)*bytesPerClaim, cmds...)
+		return func() {
+			at, batchErr := s.await(context.Background(), r, p, tickets)
+			for i, t := range tickets {
+				var replies []any
+				err := batchErr
+				if err == nil {
+					replies, err = cmds[i/size].(*redis.Cmd).Slice()
+				}
+				if err != nil {
+					s.withdraw(t, r, p, token, err)
+				} else {
+					at.stamp(t)
+					s.noteClaim(t, textAt(replies, i%size))
+				}
+			}
+		}
+	})
+}
+
+func (s *shelf) claimCommand(tickets []*store.Ticket, token string) *redis.Cmd {
 	args := make([]any, 0, 4*len(tickets)+3)
 	for _, t := range tickets {
 		args = append(args, s.key(t))
@@ -37,34 +66,34 @@ func (s *shelf) Claim(tickets []*store.Ticket) {
 	for _, t := range tickets {
 		args = append(args, t.Memo.Era, t.Memo.Header, t.Memo.Void)
 	}
-	cmd := claimScript.call(len(tickets), args...)
+	return claimScript.call(len(tickets), args...)
+}
 
-	var replies []string
-	at, err := s.await(context.Background(), s.store.batcher.send(s, len(tickets)*bytesPerClaim, cmd))
-	if err == nil {
-		replies, err = cmd.StringSlice()
+func (s *shelf) noteClaim(t *store.Ticket, reply string) {
+	switch result, stamp, _ := strings.Cut(reply, " "); result {
+	case "won":
+		t.State, t.Lease = store.Won, store.Lease{Stamp: stamp}
+		s.mark(&t.LeaseMark, stamp)
+	case "held":
+		t.State, t.Lease = store.Held, store.Lease{Stamp: stamp, Watched: true}
+	default:
+		t.State = store.Changed
 	}
-	for i, t := range tickets {
-		if i >= len(replies) {
-			// The lease may have been granted all the same. The token begins its stamp.
-			t.State, t.Err, t.Lease.Stamp = store.Failed, err, token
-			s.store.batcher.send(nil, 0, s.releaseCommand(t, store.Outcome{Kind: store.Withdrawn}))
-			continue
-		}
-		at.stamp(t)
-		switch result, stamp, _ := strings.Cut(replies[i], " "); result {
-		case "won":
-			t.State, t.Lease = store.Won, store.Lease{Stamp: stamp}
-		case "held":
-			t.State, t.Lease = store.Held, store.Lease{Stamp: stamp, Watched: true}
-		default:
-			t.State = store.Changed
-		}
+}
+
+// withdraw follows a claim that failed. The lease may have been granted all the same, or be yet to be. The token begins its stamp.
+func (s *shelf) withdraw(t *store.Ticket, r route, claim parcel, token string, err error) {
+	t.Lease.Stamp = token
+	release := s.releaseCommand(t, store.Outcome{Kind: store.Withdrawn})
+	t.Lease.Stamp = ""
+	claim.then(func() { r.send(nil, 0, release) })
+	if t.State = store.Changed; !wentAstray(err) {
+		fail(t, err)
 	}
 }
 
 func (s *shelf) Watch(tickets []*store.Ticket) {
-	s.exchange(tickets, 0, func(t *store.Ticket) *redis.Cmd {
+	s.exchange(tickets, 0, func(t *store.Ticket, _ route) *redis.Cmd {
 		return watchScript.call(1, s.key(t), s.schema, t.Lease.Stamp)
 	}, func(t *store.Ticket, cmd *redis.Cmd, _ moment) error {
 		if t.State = store.Changed; cmd.Val() == int64(1) {
@@ -72,6 +101,11 @@ func (s *shelf) Watch(tickets []*store.Ticket) {
 		}
 		return cmd.Err()
 	})
+	for _, t := range tickets {
+		if t.State == store.Failed && wentAstray(t.Err) {
+			t.State = store.Changed
+		}
+	}
 }
 
 func (s *shelf) Renew(tickets []*store.Ticket) (stop func()) {
@@ -85,12 +119,14 @@ func (s *shelf) Renew(tickets []*store.Ticket) (stop func()) {
 		if timer == nil {
 			return
 		}
-		cmds := make([]redis.Cmder, len(tickets))
-		for i, t := range tickets {
-			cmds[i] = renewScript.call(1, s.key(t), s.schema, t.Lease.Stamp, leaseMillis)
-		}
-		// The reply changes nothing: the fill finds out whether the lease stood.
-		s.store.batcher.send(s, 0, cmds...)
+		s.byRoute(tickets, func(r route, tickets []*store.Ticket) func() {
+			cmds := make([]redis.Cmder, len(tickets))
+			for i, t := range tickets {
+				cmds[i] = renewScript.call(1, s.key(t), s.schema, t.Lease.Stamp, leaseMillis)
+			}
+			r.send(s, 0, cmds...)
+			return func() {} // The reply changes nothing: the fill finds out whether the lease stood.
+		})
 		timer.Reset(renewEvery)
 	})
 	return func() {
@@ -101,7 +137,9 @@ func (s *shelf) Renew(tickets []*store.Ticket) (stop func()) {
 	}
 }
 
-func (s *shelf) Settle(tickets []*store.Ticket) {
+func (s *shelf) Settle(tickets []*store.Ticket) { s.byRoute(tickets, s.settle) }
+
+func (s *shelf) settle(r route, tickets []*store.Ticket) (end func()) {
 	cmds := make([]redis.Cmder, len(tickets))
 	bytes := 0
 	for i, t := range tickets {
@@ -112,27 +150,37 @@ func (s *shelf) Settle(tickets []*store.Ticket) {
 	// Tags get their records along with the fill. Readers check them, so one that is outdated already need not be fenced.
 	vouches := make([]*redis.Cmd, len(tickets))
 	for i, t := range tickets {
-		if t.State == store.Won && len(t.Entry.Tags) > 0 {
-			vouches[i] = s.vouchCommand(t, t.Memo.Seq)
+		if t.State == store.Won && len(t.Entry.Tags) > 0 && r.seat != nil && r.keeperSeat == nil {
+			vouches[i] = s.vouchCommand(t, r.home, t.Memo.Seq)
 			cmds, bytes = append(cmds, vouches[i]), bytes+len(t.Entry.Tags)*bytesPerClaim
 		}
 	}
-	b := s.store.batcher.send(s, bytes, cmds...)
-	at, eraErr := s.await(context.Background(), b)
-	for i, t := range tickets {
-		cmd := cmds[i].(*redis.Cmd)
-		switch err := b.result(context.Background(), cmd); {
-		case t.State != store.Won:
-		case err != nil:
-			t.State, t.Err = store.Failed, err
-			// A full server refuses fills but not releases. Nobody waits for this one: the lease lapses anyway.
-			s.store.batcher.send(nil, 0, s.releaseCommand(t, store.Outcome{Kind: store.Unshared}))
-		case eraErr != nil || s.voids(at, t.Memo.Era, t.Memo.Seq, t.Entry.Absent):
-			t.State = store.Rejected // A clear deletes no lease, but what was filled is void.
-		case cmd.Val() == int64(1) && (vouches[i] == nil || vouches[i].Val() != int64(0)):
-			t.State = store.Filled
-		default:
-			t.State = store.Rejected
+	p := r.send(s, bytes, cmds...)
+	return func() {
+		at, eraErr := s.await(context.Background(), r, p, tickets)
+		for i, t := range tickets {
+			cmd, err := cmds[i].(*redis.Cmd), eraErr
+			if p.answered() && !errors.Is(err, errTooSlow) {
+				err = cmd.Err()
+			}
+			switch {
+			case t.State != store.Won:
+			case err != nil:
+				fail(t, err)
+				// A full server refuses fills but not releases. Nobody waits for this one: the lease lapses anyway.
+				release := s.releaseCommand(t, store.Outcome{Kind: store.Unshared})
+				p.then(func() { r.send(nil, 0, release) })
+			case eraErr != nil || s.voids(at, t.Memo.Era, t.Memo.Seq, t.Entry.Absent):
+				t.State = store.Rejected // A clear deletes no lease, but what was filled is void.
+			case cmd.Val() == int64(1) && (vouches[i] == nil || vouches[i].Val() != int64(0)):
+				t.State = store.Filled
+			default:
+				t.State = store.Rejected
+			}
+			if t.State != store.Filled {
+				t.EntryMark.Store(0)
+				t.LeaseMark.Store(0)
+			}
 		}
 	}
 }
@@ -149,8 +197,9 @@ func (s *shelf) settleCommand(t *store.Ticket) (*redis.Cmd, int) {
 		return s.releaseCommand(t, store.Outcome{Kind: store.Unshared}), 0
 	}
 	s.noteSize(len(data))
-	life := max(1, h.keepUntil-h.loaded)
-	return fillScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), h.String(), data, life), len(data)
+	life, header := max(1, h.keepUntil-h.loaded), h.String()
+	s.mark(&t.EntryMark, header)
+	return fillScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), header, data, life), len(data)
 }
 
 func (s *shelf) releaseCommand(t *store.Ticket, o store.Outcome) *redis.Cmd {
@@ -166,16 +215,29 @@ func (s *shelf) wakeup(t *store.Ticket) string {
 func (s *shelf) Replace(ctx context.Context, t *store.Ticket) error {
 	inv := invalidation{s.spec.Name, verbDrop, []string{t.Key}}
 	defer s.tellSuccessor(inv)
-	return s.store.ledger.attempt(ctx, inv, func() error {
-		m := message{verbDrop, s.store.id, s.spec.Name, t.Key}.String()
-		cmd := replaceScript.call(1, s.key(t), s.schema, s.store.newToken(), setEra, leaseMillis, s.store.channel, m)
-		at, err := s.await(ctx, s.store.batcher.send(s, 0, cmd))
-		if err != nil {
-			return err
+	return s.store.ledger.attempt(ctx, inv, func() shortfall {
+		s.following([]*store.Ticket{t}, func([]*store.Ticket) {
+			if err := s.replace(ctx, t); err != nil {
+				fail(t, err)
+			}
+		})
+		if t.Memo.Spent = 0; t.State == store.Failed { // The fill has a timeout of its own.
+			return missedAll(t.Err)
 		}
-		at.stamp(t)
-		t.State = store.Won
-		t.Lease.Stamp, err = cmd.Text()
-		return err
+		return shortfall{}
 	})
+}
+
+func (s *shelf) replace(ctx context.Context, t *store.Ticket) error {
+	m, r := message{verbDrop, s.store.id, s.spec.Name, t.Key}.String(), s.routeOf(t)
+	cmd := replaceScript.call(1, s.key(t), s.schema, s.store.newToken(), setEra, leaseMillis, s.store.channel, m)
+	at, err := s.await(ctx, r, r.send(s, 0, cmd), []*store.Ticket{t})
+	if err != nil {
+		return err
+	}
+	at.stamp(t)
+	t.State, t.Err = store.Won, nil
+	t.Lease.Stamp, err = cmd.Text()
+	s.mark(&t.LeaseMark, t.Lease.Stamp)
+	return err
 }

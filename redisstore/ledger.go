@@ -5,250 +5,223 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"math/bits"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/larder/larder"
+	"github.com/larder/larder/internal/clock"
 )
 
-// maxOwed bounds a cache's debts. Past it, one clear of the whole cache is owed instead.
-const maxOwed = 100_000
+const (
+	// maxOwed bounds a cache's debts. Past it, one clear of the whole cache is owed instead.
+	maxOwed = 100_000
+	// maxRecent bounds the names that are remembered in case a failover has lost them.
+	maxRecent = 4096
+)
 
-// ledger keeps the invalidations that failed until they land.
+// ledger keeps the invalidations that failed until they land. retry.go pays them.
 //
 // Debts are numbered, and are paid in that order, before any later invalidation is sent.
 // Otherwise a page could be invalidated before its product, and be built again from the old one.
+// On a cluster one dead shard must not hold up the others, so a later one is sent at once, and again in its turn.
 //
 // A delete pays only the debts that existed when it was sent. Otherwise: a retry's delete runs;
 // an old value is filled; a newer invalidation fails; the retry's reply cancels the newer debt.
 type ledger struct {
 	store *Store
-	ctx   context.Context // ends when the store closes
 	// indebted lets reads skip the mutex while nothing is owed.
 	indebted atomic.Bool
-	hurry    chan struct{} // cuts the retry's pause short
+	hurry    bell
 
 	mu       sync.RWMutex // guards the fields below
 	latest   uint64
-	accounts map[string]account // by cache
-	tagDebts map[string]int     // how many of a cache's debts are for tags
-	next     *round             // nil unless the retry is running
+	accounts map[string]*account // by cache
+	next     *outcome            // of the retry's next round; nil unless it is running
 	closed   bool
+
+	recentMu sync.Mutex // guards the fields below
+	recent   []delivery // oldest first
+	names    int
+	// forgotten has, for each cache, when the latest delivery that no longer fits was made.
+	forgotten map[string]clock.Time
 }
 
-type account map[target]debt
+type account struct {
+	debts map[target]debt
+	// wide counts, for each home, the tags and clears that have not reached it.
+	wide [homeCount]int
+}
 
 // debt holds the numbers of the first and last call that it stands for. It is sent in both places.
-type debt struct{ first, last uint64 }
-
-// round is one attempt to pay every debt.
-type round struct {
-	done chan struct{}
-	err  error
+type debt struct {
+	first, last uint64
+	// missed is empty if it has arrived everywhere, and is only to be repeated. For a key, any other value means that it has not.
+	missed homeSet
 }
 
-func newLedger(ctx context.Context, s *Store) *ledger {
-	return &ledger{store: s, ctx: ctx, hurry: make(chan struct{}, 1), accounts: map[string]account{}, tagDebts: map[string]int{}}
+type delivery struct {
+	invalidation
+	at clock.Time
 }
 
-// owes reports whether Redis may still hold a value that this process has invalidated. A tag may be on any key.
-func (l *ledger) owes(cache, key string) bool {
+// shortfall is what an attempt left undone. Its zero value is success.
+type shortfall struct {
+	cause error
+	homes homeSet
+	keys  map[string]bool // nil stands for all, if there is a cause
+	// repeat asks for it to be sent again, although it arrived.
+	repeat bool
+}
+
+func missedAll(cause error) shortfall {
+	if cause == nil {
+		return shortfall{}
+	}
+	return shortfall{cause: cause, homes: allHomes}
+}
+
+func (s shortfall) missed(t target) homeSet {
+	switch {
+	case t.verb != verbDrop:
+		return s.homes
+	case s.keys[t.name] || s.keys == nil && s.cause != nil:
+		return allHomes
+	}
+	return 0
+}
+
+func newLedger(s *Store) *ledger {
+	return &ledger{store: s, hurry: newBell(), accounts: map[string]*account{}, forgotten: map[string]clock.Time{}}
+}
+
+// owes reports whether Redis may still hold a value, in the given home, that this process has invalidated. A tag may be on any key.
+func (l *ledger) owes(cache, key string, home homeSet) bool {
 	if !l.indebted.Load() {
 		return false
 	}
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	a := l.accounts[cache]
-	return l.tagDebts[cache] > 0 || a[target{verbClear, ""}].last != 0 || a[target{verbDrop, key}].last != 0
+	return a != nil && (a.wide[bits.TrailingZeros64(uint64(home))] > 0 || a.debts[target{verbDrop, key}].missed != 0)
 }
 
-// attempt runs send, which delivers the invalidation. If that cannot be done now, it is owed.
-func (l *ledger) attempt(ctx context.Context, inv invalidation, send func() error) error {
-	err := ctx.Err()
-	if err == nil && l.indebted.Load() {
-		err = l.awaitRound(ctx)
+// set records a debt, or removes it if it is zero.
+func (a *account) set(t target, d debt) {
+	if old := a.debts[t]; t.verb != verbDrop {
+		for home := range a.wide {
+			a.wide[home] += int(d.missed>>home&1) - int(old.missed>>home&1)
+		}
 	}
-	if err == nil {
-		err = send()
+	if d == (debt{}) {
+		delete(a.debts, t)
+	} else {
+		a.debts[t] = d
 	}
-	if err != nil {
-		return l.owe(inv, err)
+}
+
+// attempt runs send, which delivers the invalidation. What cannot be done now is owed.
+func (l *ledger) attempt(ctx context.Context, inv invalidation, send func() shortfall) error {
+	var behind error
+	if ctx.Err() == nil && l.indebted.Load() {
+		behind = l.awaitRound(ctx)
+	}
+	var short shortfall
+	if ctx.Err() != nil || behind != nil && l.store.cluster == nil {
+		short = missedAll(cmp.Or(ctx.Err(), behind))
+	} else {
+		short = send()
+	}
+	if short.cause != nil || short.repeat || behind != nil {
+		return l.owe(inv, short)
+	}
+	if l.store.cluster == nil {
+		l.remember(inv)
 	}
 	return nil
 }
 
-// awaitRound returns nil once the debts that stand now are paid.
-func (l *ledger) awaitRound(ctx context.Context) error {
-	l.mu.RLock()
-	r := l.next
-	l.mu.RUnlock()
-	if r == nil {
-		return nil
-	}
-	select {
-	case l.hurry <- struct{}{}:
-	default:
-	}
-	timer := time.NewTimer(l.store.batcher.timeout)
-	defer timer.Stop()
-	select {
-	case <-r.done:
-		return r.err
-	case <-timer.C:
-		return errors.New("earlier invalidations are still undelivered")
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// owe records the debt, and returns the error for the caller whose invalidation failed.
-func (l *ledger) owe(inv invalidation, cause error) error {
+// owe records the debt, and returns the error for the caller.
+func (l *ledger) owe(inv invalidation, short shortfall) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.latest++
 	a := l.accounts[inv.cache]
-	if len(a)+len(inv.names) > maxOwed {
-		all := debt{l.latest, l.latest}
-		for _, d := range a {
+	if a == nil {
+		a = &account{debts: map[target]debt{}}
+		l.accounts[inv.cache] = a
+	}
+	if len(a.debts)+len(inv.names) > maxOwed {
+		all := debt{l.latest, l.latest, allHomes}
+		for _, d := range a.debts {
 			all.first = min(all.first, d.first)
 		}
-		a = account{{verbClear, ""}: all}
-		delete(l.tagDebts, inv.cache)
+		*a = account{debts: map[target]debt{}}
+		a.set(target{verbClear, ""}, all)
 	} else {
-		if a == nil {
-			a = account{}
-		}
 		for _, name := range inv.names {
 			t := target{inv.verb, name}
-			if t.verb == verbTags && a[t].last == 0 {
-				l.tagDebts[inv.cache]++
-			}
-			a[t] = debt{cmp.Or(a[t].first, l.latest), l.latest}
+			old := a.debts[t]
+			a.set(t, debt{cmp.Or(old.first, l.latest), l.latest, old.missed | short.missed(t)})
 		}
 	}
-	l.accounts[inv.cache] = a
 	l.indebted.Store(true)
 
-	if l.closed {
-		return fmt.Errorf("the store is closed, so other processes were not told: %w", larder.ErrClosed)
-	}
-	if l.next == nil {
-		l.next = &round{done: make(chan struct{})}
+	if l.next == nil && !l.closed {
+		l.next = newOutcome()
 		go l.retry()
 	}
-	return fmt.Errorf("%w: %w", larder.ErrPending, cause)
+	switch {
+	case short.cause == nil:
+		return nil
+	case l.closed:
+		return fmt.Errorf("the store is closed, so other processes were not told: %w", larder.ErrClosed)
+	}
+	return fmt.Errorf("%w: %w", larder.ErrPending, short.cause)
 }
 
-// retry runs until nothing is owed or the store closes.
-func (l *ledger) retry() {
-	var err error
-	for backoff := minBackoff; ; {
-		r, last := l.beginRound()
-		if last {
-			close(r.done)
-			return
-		}
-		if err != nil {
-			err = l.store.ping(l.ctx) // Cheaper than sorting the debts for nothing.
-		}
-		if err == nil {
-			err = l.flush()
-		}
-		r.err = err
-		close(r.done)
-
-		if err == nil {
-			backoff = minBackoff
-		} else if pause(l.ctx, minBackoff, nil) {
-			l.store.log.Warn("larder: invalidations are undelivered; retrying", "error", err)
-			pause(l.ctx, backoff, l.hurry)
-			backoff = min(2*backoff, maxBackoff)
-		}
+// remember notes a delivery for repeatSince.
+func (l *ledger) remember(inv invalidation) {
+	l.recentMu.Lock()
+	defer l.recentMu.Unlock()
+	l.recent, l.names = append(l.recent, delivery{inv, clock.Now()}), l.names+len(inv.names)
+	for l.names > maxRecent {
+		oldest := &l.recent[0]
+		l.forgotten[oldest.cache], l.names = oldest.at, l.names-len(oldest.names)
+		*oldest, l.recent = delivery{}, l.recent[1:]
 	}
 }
 
-func (l *ledger) beginRound() (r *round, last bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	r, l.next = l.next, nil
-	if last = len(l.accounts) == 0 || l.closed; !last {
-		l.next = &round{done: make(chan struct{})}
-	}
-	return r, last
-}
-
-// payment is one sending of a debt.
-type payment struct {
-	number uint64
-	cache  string
-	target
-}
-
-// flush tries once to pay every debt.
-func (l *ledger) flush() error {
-	var due []payment
-	l.mu.RLock()
-	for cache, a := range l.accounts {
-		for t, d := range a {
-			if due = append(due, payment{d.last, cache, t}); d.first != d.last {
-				due = append(due, payment{d.first, cache, t})
-			}
+// repeatSince owes the latest deliveries again, after a failover. Sentinel's clients do not all move in one instant,
+// so the old primary may have taken a delete while another process was filling the new one.
+func (l *ledger) repeatSince(since clock.Time) {
+	l.recentMu.Lock()
+	defer l.recentMu.Unlock()
+	short := missedAll(errors.New("Redis has failed over")) //nolint:staticcheck // Redis is a name.
+	for cache, at := range l.forgotten {
+		if at >= since {
+			_ = l.owe(clearOf(cache), short) // Nobody is waiting.
 		}
 	}
-	l.mu.RUnlock()
-	slices.SortFunc(due, func(a, b payment) int { return cmp.Compare(a.number, b.number) })
-
-	for chunk := range slices.Chunk(due, namesPerMessage) {
-		var run []invalidation
-		for _, p := range chunk {
-			if n := len(run) - 1; n >= 0 && run[n].cache == p.cache && run[n].verb == p.verb {
-				run[n].names = append(run[n].names, p.name)
-			} else {
-				run = append(run, invalidation{p.cache, p.verb, []string{p.name}})
-			}
-		}
-		if err := l.store.publish(l.ctx, run...); err != nil {
-			return fmt.Errorf("cache %q: %w", chunk[0].cache, err)
-		}
-		l.pay(chunk)
-	}
-	return nil
-}
-
-func (l *ledger) pay(payments []payment) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, p := range payments {
-		a := l.accounts[p.cache]
-		if d, owed := a[p.target]; owed && d.last <= p.number {
-			if delete(a, p.target); p.verb == verbTags {
-				l.tagDebts[p.cache]--
-			}
-		}
-		if len(a) == 0 {
-			delete(l.accounts, p.cache)
-			delete(l.tagDebts, p.cache)
+	for _, d := range l.recent {
+		if d.at >= since {
+			_ = l.owe(d.invalidation, short)
 		}
 	}
-	l.indebted.Store(len(l.accounts) > 0)
+	l.recent, l.names = nil, 0
+	clear(l.forgotten)
 }
 
-func (l *ledger) close() error {
-	l.mu.Lock()
-	l.closed = true
-	l.mu.Unlock()
-	err := l.flush()
-
+// owed returns the number of debts that have not arrived.
+func (l *ledger) owed() (n int) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	owed := 0
 	for _, a := range l.accounts {
-		owed += len(a)
+		for _, d := range a.debts {
+			if d.missed != 0 {
+				n++
+			}
+		}
 	}
-	if err == nil || owed == 0 {
-		return nil
-	}
-	return fmt.Errorf("redisstore: closed with %d undelivered invalidations, so old values may last their TTL: %w", owed, err)
+	return n
 }

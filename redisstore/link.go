@@ -4,81 +4,70 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/larder/larder"
 	"github.com/larder/larder/internal/clock"
 )
 
 const (
 	heartbeatsPerLag     = 5
 	maxHeartbeatInterval = time.Second
-	minBackoff           = 20 * time.Millisecond
-	maxBackoff           = time.Second
 )
 
-var errLinkDown = errors.New("the link is down")
+var (
+	errLinkDown = errors.New("the link is down")
+	// errRefused marks what waiting will not mend.
+	errRefused = errors.New("refused by Redis")
+)
 
-// link is the subscription on which this process hears invalidations, and the heartbeat that proves it works.
-//
-// A heartbeat is published to a private channel and comes back on the subscribed connection.
-// Redis writes to that connection in order, and one goroutine applies what arrives, so a
-// heartbeat's return shows that every invalidation acknowledged before it was sent has been applied.
+// link is the subscription on which this process hears one primary's invalidations. heartbeat.go proves that it works.
+// In Mode TTLOnly there is no subscription, and heartbeats only ask for the server's report.
 type link struct {
-	store   *Store
-	ctx     context.Context // ends when the store closes
-	channel string          // for heartbeats
-
-	tried     chan struct{} // closed once the first attempt has succeeded or failed
-	triedOnce sync.Once
-	stopped   chan struct{}
+	node     *node
+	store    *Store
+	channel  string // for heartbeats
+	firstTry *outcome
+	hurry    bell
+	down     atomic.Bool
+	vetted   atomic.Bool // a heartbeat has shown that the client suits the server
 
 	mu      sync.Mutex // guards the fields below
 	sent    uint64
 	latest  *heartbeat
 	pending map[string]*heartbeat
-	history string // the server's, as of the last heartbeat
-	down    bool
+
+	reportMu sync.Mutex // guards the fields below, and is held while a report is applied
+	history  string
+	reported clock.Time // when the last report's heartbeat was sent
 }
 
-type heartbeat struct {
-	id    string
-	sent  clock.Time
-	cmd   *redis.Cmd
-	batch *batch
-	// returned is closed when it comes back, and lost when the subscription changes before that.
-	returned, lost chan struct{}
-	waiters        int
-}
-
-// startLink starts the goroutine that keeps the link up until ctx ends.
-func startLink(ctx context.Context, s *Store) *link {
-	l := &link{
-		store:   s,
-		ctx:     ctx,
-		channel: s.prefix + ":#heartbeat:" + s.id,
-		tried:   make(chan struct{}),
-		stopped: make(chan struct{}),
-		pending: map[string]*heartbeat{},
+func newLink(n *node) *link {
+	return &link{
+		node: n, store: n.store, channel: n.store.opts.Prefix + ":#heartbeat:" + n.store.newToken(),
+		firstTry: newOutcome(), hurry: newBell(), pending: map[string]*heartbeat{},
 	}
-	go l.run()
-	return l
 }
 
+// run keeps the link up until the node is given up.
 func (l *link) run() {
-	defer close(l.stopped)
+	ctx := l.node.ctx
+	if l.store.opts.Mode == TTLOnly {
+		l.hurry.ring()
+		_ = l.keepBeating(ctx, l.hurry)
+		return
+	}
 	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		began := clock.Now()
-		l.report(l.subscribe())
-		if clock.Now().Sub(began) > l.store.maxLag {
+		l.noteState(l.subscribe())
+		if clock.Now().Sub(began) > l.store.opts.MaxLag {
 			backoff = minBackoff
 		}
-		if !pause(l.ctx, backoff, nil) {
+		if !pause(ctx, backoff, l.hurry) {
 			return
 		}
 	}
@@ -86,23 +75,45 @@ func (l *link) run() {
 
 // subscribe serves one subscription until it fails.
 func (l *link) subscribe() error {
-	sub := l.store.batcher.client.Subscribe(l.ctx, l.store.channel, l.channel)
-	ctx, cancel := context.WithCancelCause(l.ctx)
-	subscribed := make(chan struct{}, 1)
-	var reader sync.WaitGroup
-	reader.Go(func() { cancel(l.receive(sub, subscribed)) })
+	ctx, cancel := context.WithCancelCause(l.node.ctx)
+	defer cancel(nil)
+	s := &subscription{link: l, channels: []string{l.store.channel, l.channel}, ready: newBell()}
+	if l.store.cluster != nil {
+		cmd := redis.NewStringCmd(ctx, "cluster", "myid")
+		if err := l.node.send(nil, 0, cmd).result(ctx, cmd); err != nil {
+			return refusal(err, "CLUSTER MYID")
+		}
+		s.nodeID = cmd.Val()
+		s.channels[0] += s.nodeID
+	}
+	client := l.node.client.WithTimeout(startWait + l.node.timeout) // It bounds only the greeting.
+	var readers sync.WaitGroup
+	if l.store.opts.Mode == Tracking {
+		client = trackingClient(client, l.store.opts.Prefix)
+		defer client.Close()
+		s.channels, s.tracker = append(s.channels, trackingChannel), &tracker{store: l.store, work: newBell()}
+		readers.Go(func() { s.tracker.run(ctx) })
+	}
+
+	sub := client.Subscribe(ctx, s.channels...)
+	readers.Go(func() { cancel(s.receive(ctx, sub)) })
 	defer func() {
 		cancel(nil)
 		_ = sub.Close() // It fails only if the connection is gone already.
-		reader.Wait()
+		readers.Wait()
 		l.markLost()
 	}()
+	return l.keepBeating(ctx, s.ready)
+}
 
-	timer := time.NewTimer(l.store.maxLag + l.store.batcher.timeout)
+// keepBeating sends heartbeats, from when ready rings, until one shows that the subscription must be replaced.
+func (l *link) keepBeating(ctx context.Context, ready bell) error {
+	timer := time.NewTimer(l.store.opts.MaxLag + l.node.timeout)
 	defer timer.Stop()
-	for {
+	for hurry := bell(nil); ; hurry = l.hurry {
 		select {
-		case <-subscribed:
+		case <-ready:
+		case <-hurry:
 		case <-timer.C:
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -115,152 +126,90 @@ func (l *link) subscribe() error {
 		if errors.Is(err, errLinkDown) {
 			return err
 		}
-		l.report(err)
-		timer.Reset(min(l.store.maxLag/heartbeatsPerLag, maxHeartbeatInterval))
+		l.noteState(err)
+		timer.Reset(min(l.store.opts.MaxLag/heartbeatsPerLag, maxHeartbeatInterval))
 	}
 }
 
+// subscription is one life of a link.
+type subscription struct {
+	*link
+	channels []string // the first is for invalidations
+	nodeID   string   // on a cluster
+	ready    bell
+	tracker  *tracker // in Mode Tracking
+}
+
 // receive applies messages until the connection fails. PubSub.Channel would hide reconnects and drop messages.
-func (l *link) receive(sub *redis.PubSub, subscribed chan<- struct{}) error {
+func (s *subscription) receive(ctx context.Context, sub *redis.PubSub) error {
 	for {
-		reply, err := sub.Receive(l.ctx)
-		if err != nil {
-			return err
+		reply, err := sub.Receive(ctx)
+		if s.tracker != nil && reportsFlush(err) {
+			s.store.markGap(s.node)
+			continue
+		} else if err != nil {
+			return refusal(err, "SUBSCRIBE, which Mode TTLOnly does without")
 		}
 		switch m := reply.(type) {
 		case *redis.Subscription:
 			// go-redis may also resubscribe by itself. Either way, messages were missed.
-			if m.Channel == l.store.channel {
-				l.store.dropAll()
-				l.markLost()
-			}
-			if m.Count == 2 && len(subscribed) == 0 {
-				subscribed <- struct{}{}
+			if m.Count == len(s.channels) {
+				s.store.markGap(s.node)
+				s.markLost()
+				s.ready.ring()
 			}
 		case *redis.Message:
-			if m.Channel == l.channel {
-				l.markReturned(m.Payload)
-			} else {
-				l.store.deliver(m.Payload)
+			if err := s.dispatch(m); err != nil {
+				return err
 			}
 		}
 	}
 }
 
-// sync waits for the return of a heartbeat that is sent after the call.
-func (l *link) sync(ctx context.Context) error {
-	if l.ctx.Err() != nil {
-		return larder.ErrClosed
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	h := l.join()
-	defer l.leave(h)
-	if err := h.batch.result(ctx, h.cmd); err != nil {
-		return err
-	}
-	history, _ := h.cmd.Val().(string)
-	if history == "" {
-		return fmt.Errorf("%w: not subscribed", errLinkDown)
-	}
-
-	timer := time.NewTimer(l.store.maxLag)
-	defer timer.Stop()
-	select {
-	case <-h.returned:
-		l.checkHistory(history)
-		l.store.markHeard(h.sent)
-		return nil
-	case <-h.lost:
-		return l.sync(ctx)
-	case <-timer.C:
-		return fmt.Errorf("%w: a heartbeat did not return in %v", errLinkDown, l.store.maxLag)
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-l.ctx.Done():
-		return larder.ErrClosed
-	}
-}
-
-// join returns a heartbeat that has not been sent yet. One that has left may be older than the caller's write.
-func (l *link) join() *heartbeat {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	h := l.latest
-	if h == nil || l.pending[h.id] == nil || h.batch.taken.Load() {
-		l.sent++
-		h = &heartbeat{id: strconv.FormatUint(l.sent, 10), sent: clock.Now(), returned: make(chan struct{}), lost: make(chan struct{})}
-		h.cmd = heartbeatScript.call(1, l.channel, h.id)
-		h.batch = l.store.batcher.send(nil, 0, h.cmd)
-		l.latest, l.pending[h.id] = h, h
-	}
-	h.waiters++
-	return h
-}
-
-func (l *link) leave(h *heartbeat) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if h.waiters--; h.waiters == 0 {
-		delete(l.pending, h.id)
-	}
-}
-
-func (l *link) markReturned(id string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if h := l.pending[id]; h != nil {
-		delete(l.pending, id)
-		close(h.returned)
-	}
-}
-
-func (l *link) markLost() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for id, h := range l.pending {
-		delete(l.pending, id)
-		close(h.lost)
-	}
-}
-
-// checkHistory treats a failover as a gap in the link: the subscription may have outlived it and missed messages.
-func (l *link) checkHistory(history string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if history != l.history {
-		l.history = history
-		l.store.dropAll()
-	}
-}
-
-// report logs the link's going down and coming back.
-func (l *link) report(err error) {
-	defer l.triedOnce.Do(func() { close(l.tried) })
-	l.mu.Lock()
-	changed := l.down != (err != nil)
-	l.down = err != nil
-	l.mu.Unlock()
-	switch {
-	case !changed || l.ctx.Err() != nil:
-	case err != nil:
-		l.store.log.Warn("larder: the link to Redis is down; local copies last MaxLag until it is back", "error", err)
+func (s *subscription) dispatch(m *redis.Message) error {
+	switch m.Channel {
+	case s.channel:
+		id, report, _ := strings.Cut(m.Payload, " ")
+		if !strings.Contains(report, s.nodeID) {
+			return fmt.Errorf("%w: another node has this address now", errLinkDown)
+		}
+		if s.tracker != nil {
+			s.tracker.then(func() { s.markReturned(id, report) })
+		} else {
+			s.markReturned(id, report)
+		}
+	case trackingChannel:
+		s.tracker.add(m.PayloadSlice)
 	default:
-		l.store.log.Info("larder: the link to Redis is up")
+		s.store.deliver(s.node, m.Payload)
 	}
+	return nil
 }
 
-// pause sleeps for between half of d and d, so that a fleet does not retry in step. It is false if ctx ended.
-func pause(ctx context.Context, d time.Duration, hurry <-chan struct{}) bool {
-	timer := time.NewTimer(d - rand.N(d/2))
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-hurry:
-		return true
-	case <-ctx.Done():
-		return false
+// refusal names what Redis was asked for, if err says that it lacks or forbids it.
+func refusal(err error, what string) error {
+	if !replied(err) || errors.Is(err, errRefused) || unavailable(err) {
+		return err
+	}
+	for _, sign := range []string{"noperm", "notalone", "unknown", "unsupported", "not supported", "disabled", "can't run", "can't publish", "no permissions"} {
+		if strings.Contains(strings.ToLower(err.Error()), sign) {
+			return fmt.Errorf("%w: %s: %w", errRefused, what, err)
+		}
+	}
+	return err
+}
+
+// noteState logs the link's going down and coming back.
+func (l *link) noteState(err error) {
+	l.firstTry.set(err)
+	if err != nil {
+		l.store.cluster.suspect()
+	}
+	switch changed := l.down.Swap(err != nil) != (err != nil); {
+	case !changed || l.node.ctx.Err() != nil:
+	case err != nil:
+		l.store.log.Warn("larder: the link to Redis is down; local copies last MaxLag until it is back", "server", l.node.client.Options().Addr, "error", err)
+	default:
+		l.store.log.Info("larder: the link to Redis is up", "server", l.node.client.Options().Addr)
 	}
 }

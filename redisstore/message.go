@@ -10,6 +10,10 @@ const (
 	verbTags  = "tags"  // the body is tags, separated by spaces
 	verbWake  = "wake"  // the body is one key
 	verbClear = "clear" // the body is empty
+
+	// These enclose an invalidation that takes several steps on a cluster. The body names it.
+	verbBegin = "begin"
+	verbEnd   = "end"
 )
 
 type message struct {

@@ -27,7 +27,7 @@ func TestServiceStartsWhileRedisIsDown(t *testing.T) {
 	}
 
 	f.server.Start()
-	eventually(t, "the link and the retry", func() bool { return s.Sync(t.Context()) == nil && !s.ledger.owes("c", "k") })
+	eventually(t, "the link and the retry", func() bool { return s.Sync(t.Context()) == nil && !s.ledger.owes("c", "k", 1) })
 }
 
 func TestReadsAndInvalidationsOutliveAFrozenRedis(t *testing.T) {

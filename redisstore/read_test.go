@@ -193,7 +193,7 @@ func TestConcurrentCommandsShareAPipeline(t *testing.T) {
 
 // queued counts the matching commands that wait for a worker.
 func (p *process) queued(m matcher) (n int) {
-	b := p.store.batcher
+	b := p.store.only.node.batcher
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, batch := range b.queue {

@@ -165,7 +165,7 @@ func TestRule6LateReplyDoesNotPayANewerDebt(t *testing.T) {
 	failures := a.failureCount()
 	retry.open()
 	eventually(t, "the late reply to be handled", func() bool {
-		return a.failureCount() > failures || !a.store.ledger.owes("c", "k")
+		return a.failureCount() > failures || !a.store.ledger.owes("c", "k", 1)
 	})
 
 	a.wantGet("k", "v2")

@@ -24,11 +24,11 @@ var (
 	releaseScript    = newScript("lease", "release")
 	replaceScript    = newScript("lease", "replace")
 	invalidateScript = newScript("invalidate")
-	eraScript        = newScript("era")
+	eraScript        = newScript("history", "era")
 	untagScript      = newScript("tag", "untag")
 	vouchScript      = newScript("tag", "vouch")
 	shareScript      = newScript("share")
-	heartbeatScript  = newScript("heartbeat")
+	heartbeatScript  = newScript("history", "heartbeat")
 
 	allScripts = []*script{
 		claimScript, watchScript, renewScript, fillScript, releaseScript,
@@ -52,4 +52,15 @@ func newScript(names ...string) *script {
 func (s *script) call(numKeys int, args ...any) *redis.Cmd {
 	all := append(make([]any, 0, 3+len(args)), "evalsha", s.sha, numKeys)
 	return redis.NewCmd(context.Background(), append(all, args...)...)
+}
+
+// includeSource turns a run of a script that the server lacks into an EVAL, which proxies pass on, unlike SCRIPT LOAD.
+func includeSource(cmd redis.Cmder) bool {
+	for _, s := range allScripts {
+		if args := cmd.Args(); len(args) > 1 && args[1] == s.sha {
+			args[0], args[1] = "eval", s.source
+			return true
+		}
+	}
+	return false
 }

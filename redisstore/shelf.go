@@ -1,11 +1,10 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -19,7 +18,7 @@ type shelf struct {
 	spec  store.Spec
 
 	// Arguments that every command repeats, boxed once.
-	schema, headerField, valueField, leaseField, outcomeField, eraKey, eraLife any
+	schema, headerField, valueField, leaseField, outcomeField, eraLife any
 
 	// typicalSize follows the largest recent value, to size the batches and timeouts of reads.
 	typicalSize atomic.Int64
@@ -31,11 +30,22 @@ func newShelf(s *Store, spec store.Spec) *shelf {
 		store: s, spec: spec, schema: spec.Schema,
 		headerField: "h:" + spec.Schema, valueField: "v:" + spec.Schema,
 		leaseField: "l:" + spec.Schema, outcomeField: "o:" + spec.Schema,
-		eraKey: s.eraKey(spec.Name), eraLife: spec.MaxLife.Milliseconds() + leaseMillis,
+		eraLife: spec.MaxLife.Milliseconds() + leaseMillis,
 	}
 }
 
-func (s *shelf) Link() store.Link { return s.store }
+func (s *shelf) Link(own bool) store.Link {
+	if own && s.store.cluster != nil {
+		return ownLink{s}
+	}
+	return s.store
+}
+
+func (s *shelf) Cover(key string) (heard, gap clock.Time) {
+	c, slot := s.store.cluster, slotOf(s.store.entryKey(s.spec.Name, key))
+	heard = c.view.Load().seats[slot].heard() // First, since a gap is marked before the heartbeat that follows it.
+	return heard, clock.Time(c.gaps[slot].Load())
+}
 
 func (s *shelf) Detach() {
 	s.store.mu.Lock()
@@ -69,42 +79,76 @@ func (s *shelf) Clear(ctx context.Context) error {
 }
 
 func (s *shelf) Read(tickets []*store.Ticket) {
-	s.exchange(tickets, len(tickets)*int(s.typicalSize.Load()), func(t *store.Ticket) *redis.Cmd {
-		t.Corrupt = false
-		if s.store.ledger.owes(s.spec.Name, t.Key) {
-			t.State, t.Err, t.Owed = store.Failed, nil, true
-			return nil
+	for _, t := range tickets {
+		if t.Lease.Stamp != "" && t.Memo.Spent <= ticksPerTimeout/4 {
+			t.Memo.Spent = 0 // Polling a healthy server through a long load must not use the time up.
 		}
-		return redis.NewCmd(context.Background(), "hmget", s.key(t), s.headerField, s.valueField, s.leaseField, s.outcomeField)
-	}, s.interpret)
-	if s.spec.Tagged {
-		s.checkTags(tickets)
 	}
+	s.following(tickets, func(tickets []*store.Ticket) {
+		s.exchange(tickets, int(s.typicalSize.Load()), s.readCommand, s.interpret)
+		if s.spec.Tagged {
+			s.checkTags(tickets)
+		}
+	})
+}
+
+func (s *shelf) readCommand(t *store.Ticket, r route) *redis.Cmd {
+	t.Corrupt, t.Err = false, nil
+	if r.seat != nil && s.store.ledger.owes(s.spec.Name, t.Key, r.homeBit) {
+		t.State, t.Owed = store.Failed, true
+		return nil
+	}
+	if s.store.opts.Mode == Tracking {
+		t.EntryMark.CompareAndSwap(0, store.UnknownMark)
+	}
+	return redis.NewCmd(context.Background(), "hmget", s.key(t), s.headerField, s.valueField, s.leaseField, s.outcomeField)
 }
 
 // checkTags takes a second round trip for the entries that were loaded before the latest tag invalidation.
 func (s *shelf) checkTags(tickets []*store.Ticket) {
-	s.exchange(tickets, 0, func(t *store.Ticket) *redis.Cmd {
-		if t.State != store.Found || len(t.Entry.Tags) == 0 || t.Memo.EntrySeq == t.Memo.Seq {
-			return nil
+	var doubtful []*store.Ticket
+	for _, t := range tickets {
+		if t.State == store.Found && len(t.Entry.Tags) > 0 && t.Memo.EntrySeq != t.Memo.Seq {
+			doubtful = append(doubtful, t)
 		}
-		return s.vouchCommand(t, t.Memo.EntrySeq)
-	}, func(t *store.Ticket, cmd *redis.Cmd, _ moment) error {
-		if cmd.Val() != int64(1) {
-			t.State, t.Entry = store.Missing, store.Entry{}
+	}
+	s.byRoute(doubtful, func(r route, tickets []*store.Ticket) func() {
+		cmds := make([]redis.Cmder, len(tickets))
+		var keeper route
+		if r.seat != nil {
+			keeper.seat = cmp.Or(r.keeperSeat, r.seat)
+			for i, t := range tickets {
+				cmds[i] = s.vouchCommand(t, r.home, t.Memo.EntrySeq)
+			}
 		}
-		return cmd.Err()
+		p := keeper.send(s, 0, cmds...)
+		return func() {
+			_, batchErr := s.await(context.Background(), keeper, p, tickets)
+			for i, t := range tickets {
+				switch {
+				case batchErr != nil:
+					fail(t, batchErr)
+				case redirected(cmds[i].Err()):
+					fail(t, errEraMoved)
+				case cmds[i].Err() != nil:
+					fail(t, cmds[i].Err())
+				case cmds[i].(*redis.Cmd).Val() != int64(1):
+					t.State, t.Entry = store.Missing, store.Entry{}
+					t.EntryMark.Store(0)
+				}
+			}
+		}
 	})
 }
 
 // vouchCommand checks the tags of the ticket's entry, and makes their records last as long as it does.
-func (s *shelf) vouchCommand(t *store.Ticket, seq int64) *redis.Cmd {
-	args := append(make([]any, 0, len(t.Entry.Tags)+4), s.eraKey)
+func (s *shelf) vouchCommand(t *store.Ticket, home string, seq int64) *redis.Cmd {
+	args := append(make([]any, 0, len(t.Entry.Tags)+4), s.store.eraKey(s.spec.Name, home))
 	for _, tag := range t.Entry.Tags {
-		args = append(args, s.store.tagKey(s.spec.Name, tag))
+		args = append(args, s.store.tagKey(s.spec.Name, home, tag))
 	}
 	life := max(1, t.Entry.KeepUntil.Sub(clock.Now()).Milliseconds())
-	return vouchScript.call(len(args), append(args, t.Memo.Era, seq, life)...)
+	return vouchScript.call(len(args), append(args, t.Memo.Era[:min(len(t.Memo.Era), eraLength)], seq, life)...)
 }
 
 // interpret sets a ticket's state from the fields of its key.
@@ -116,19 +160,32 @@ func (s *shelf) interpret(t *store.Ticket, cmd *redis.Cmd, at moment) error {
 		}
 		t.Corrupt = true
 	}
-	var fields [4]string
-	for i, field := range reply[:min(len(reply), len(fields))] {
-		fields[i], _ = field.(string)
-	}
-	header, value, lease, outcome := fields[0], fields[1], fields[2], fields[3]
+	header, value, lease, outcome := textAt(reply, 0), textAt(reply, 1), textAt(reply, 2), textAt(reply, 3)
 
 	t.Outcome = readOutcome(outcome, t.Lease.Stamp, at)
 	t.Lease, t.Memo.Void = readLease(lease, at)
 	t.State, t.Memo.Header = store.Missing, header
 	if header != "" && s.readEntry(t, header, value, at) {
 		t.State = store.Found
+	} else {
+		header = ""
 	}
+	s.mark(&t.EntryMark, header)
 	return nil
+}
+
+func textAt(reply []any, i int) (text string) {
+	if i < len(reply) {
+		text, _ = reply[i].(string)
+	}
+	return text
+}
+
+// mark notes the header or stamp that a flight relies on, for Mode Tracking.
+func (s *shelf) mark(m *atomic.Uint64, text string) {
+	if s.store.opts.Mode == Tracking {
+		m.Store(markOf(text))
+	}
 }
 
 // voids reports whether an entry is of an earlier era, or predates a tag invalidation while nobody knows which tags it would have.
@@ -177,78 +234,6 @@ func readOutcome(text, awaited string, at moment) store.Outcome {
 		return store.Outcome{}
 	}
 	return store.Outcome{Kind: store.OutcomeKind(kind), Message: message}
-}
-
-// exchange sends the command that ask gives for each ticket, unless it is nil, and passes each reply to answer.
-func (s *shelf) exchange(tickets []*store.Ticket, bytes int,
-	ask func(*store.Ticket) *redis.Cmd, answer func(*store.Ticket, *redis.Cmd, moment) error,
-) {
-	cmds := make([]redis.Cmder, 0, len(tickets))
-	asked := make([]*store.Ticket, 0, len(tickets))
-	for _, t := range tickets {
-		if cmd := ask(t); cmd != nil {
-			cmds, asked = append(cmds, cmd), append(asked, t)
-		}
-	}
-	if len(cmds) == 0 {
-		return
-	}
-	at, batchErr := s.await(context.Background(), s.store.batcher.send(s, bytes, cmds...))
-	for i, t := range asked {
-		err := batchErr
-		if err == nil {
-			at.stamp(t)
-			err = answer(t, cmds[i].(*redis.Cmd), at)
-		}
-		if err != nil {
-			t.State, t.Err = store.Failed, err
-		}
-	}
-}
-
-// moment is Redis's time, the cache's era and the number of its latest tag invalidation, read at some point between sent and received.
-type moment struct {
-	millis, seq    int64
-	era            string
-	sent, received clock.Time
-}
-
-// local converts a time on Redis's clock to ours, erring early.
-func (m moment) local(millis int64) clock.Time {
-	return m.sent.Add(time.Duration(millis-m.millis-1) * time.Millisecond)
-}
-
-// stamp notes the moment on the ticket, for the entry that it may go on to fill.
-func (m moment) stamp(t *store.Ticket) { t.Memo.Era, t.Memo.Seq, t.Memo.Skew = m.era, m.seq, m.skew() }
-
-// skew is Redis's clock less ours, erring low.
-func (m moment) skew() time.Duration {
-	return time.Duration(m.millis)*time.Millisecond - time.Duration(m.received)
-}
-
-func (s *shelf) eraCommand() *redis.Cmd {
-	return eraScript.call(1, s.eraKey, s.eraLife, s.store.newToken())
-}
-
-// await waits for a batch that checks the shelf's era.
-func (s *shelf) await(ctx context.Context, b *batch) (moment, error) {
-	if err := b.wait(ctx); err != nil {
-		return moment{}, err
-	}
-	reply, err := b.eraOf(s).Text()
-	if err != nil {
-		return moment{}, err
-	}
-	var millis, seq string
-	m := moment{sent: b.sent, received: b.received}
-	cutFields(reply, &millis, &m.era, &seq)
-	if m.millis, err = strconv.ParseInt(millis, 10, 64); err == nil {
-		m.seq, err = strconv.ParseInt(seq, 10, 64)
-	}
-	if err != nil {
-		return moment{}, fmt.Errorf("unexpected reply from Redis: %w", err)
-	}
-	return m, nil
 }
 
 func (s *shelf) key(t *store.Ticket) string { return s.store.entryKey(s.spec.Name, t.Key) }

@@ -2,18 +2,16 @@
 // leases and invalidations.
 //
 // Make one [Store] for each process, from the go-redis client that the service already has,
-// and give it to every cache. It needs no change to the client's settings.
+// and give it to every cache. It needs no change to the client's settings, and works with
+// one server, Sentinel or Cluster. It only ever reads from primaries.
 package redisstore
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,103 +20,85 @@ import (
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/clock"
-	"github.com/larder/larder/internal/crew"
-	"github.com/larder/larder/internal/keys"
 	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/throttle"
 )
 
-const (
-	defaultMaxLag  = 5 * time.Second
-	minMaxLag      = 50 * time.Millisecond
-	defaultTimeout = 200 * time.Millisecond
-	// startWait bounds how long New waits for the link.
-	startWait = time.Second
-)
-
-// Options configures a [Store]. The zero value is ready to use.
-type Options struct {
-	// Prefix begins every key and channel. Processes share caches only under the same one.
-	// It is made of letters, digits and "_-./". Default: "larder".
-	Prefix string
-
-	// MaxLag bounds how long after an invalidation another process may still return the old value,
-	// whatever messages are lost. A process that has not heard from Redis for this long
-	// stops trusting its copies. Default: 5 seconds.
-	MaxLag time.Duration
-
-	// Timeout is how long Redis has to answer before callers go on without it.
-	// Large values get 50 ms more for each megabyte. Default: 200 ms.
-	Timeout time.Duration
-
-	// Logger receives changes of state and background failures. Default: [slog.Default].
-	Logger *slog.Logger
-}
+// startWait bounds how long New waits for the links, and Close for their end.
+const startWait = time.Second
 
 // Store is a process's connection to the tier that its fleet shares. It is safe for concurrent use.
 type Store struct {
-	prefix  string
-	maxLag  time.Duration
+	opts    Options
 	id      string // tells this store's messages and tokens from all others
-	channel string
+	channel string // on a cluster, each primary adds its name
 	log     *throttle.Logger
 	tokens  atomic.Uint64
-	stop    context.CancelFunc
+	ctx     context.Context // ends when the store closes
+	stop    context.CancelCauseFunc
+	// background has the links and the cluster's discovery, which end with ctx.
+	background sync.WaitGroup
 
-	batcher *batcher
-	link    *link
+	only    *seat    // nil on a cluster
+	cluster *cluster // nil otherwise
 	ledger  *ledger
 
 	mu      sync.RWMutex // guards the fields below, and is held while listeners run
 	shelves map[string]*shelf
-	heard   clock.Time // when the latest heartbeat to return was sent
+	heard   clock.Time // when the latest heartbeat to return was sent, on the link that is furthest behind
 	closed  bool
 }
 
 // New returns a store that uses client, which stays the caller's to close, after the store.
 //
-// It waits up to a second for the link, and succeeds even if Redis is down:
-// caches then read from their source until it is back.
+// It waits up to a second for the link, and succeeds even if Redis is down: caches then read from
+// their source until it is back. It fails if Redis answers, and refuses what the Mode needs.
 func New(client redis.UniversalClient, opts Options) (*Store, error) {
-	node, ok := client.(*redis.Client)
-	switch {
-	case client == nil, ok && node == nil:
-		return nil, errors.New("redisstore: the client is nil")
-	case !ok:
-		return nil, fmt.Errorf("redisstore: a %T is not supported; use a *redis.Client", client)
-	case opts.MaxLag != 0 && opts.MaxLag < minMaxLag:
-		return nil, fmt.Errorf("redisstore: Options.MaxLag is %v, and must be at least %v", opts.MaxLag, minMaxLag)
-	case opts.Timeout != 0 && opts.Timeout < time.Millisecond:
-		return nil, fmt.Errorf("redisstore: Options.Timeout is %v, and must be at least 1ms", opts.Timeout)
+	if err := errors.Join(checkClient(client), opts.check()); err != nil {
+		return nil, fmt.Errorf("redisstore: %w", err)
 	}
-	prefix := cmp.Or(opts.Prefix, "larder")
-	if err := keys.CheckName(prefix); err != nil {
-		return nil, fmt.Errorf("redisstore: Options.Prefix %q %w", prefix, err)
-	}
+	s := &Store{opts: opts, id: rand.Text()[:16], log: throttle.New(opts.Logger, "prefix", opts.Prefix), shelves: map[string]*shelf{}}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	s.ledger = newLedger(s)
 
-	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{
-		prefix: prefix,
-		maxLag: cmp.Or(opts.MaxLag, defaultMaxLag),
-		id:     rand.Text()[:16],
+	// Copies made before a link is up are discarded when it comes up.
+	ctx, cancel := context.WithTimeout(s.ctx, startWait)
+	defer cancel()
+	var err error
+	if single, ok := client.(*redis.Client); ok {
 		// Channels are shared by all of a server's databases.
-		channel: prefix + ":#events:" + strconv.Itoa(node.Options().DB),
-		log:     throttle.New(opts.Logger, "prefix", prefix),
-		stop:    stop,
-		batcher: &batcher{client: node, timeout: cmp.Or(opts.Timeout, defaultTimeout), ctx: ctx, crew: crew.New((*batcher).work)},
-		shelves: map[string]*shelf{},
+		s.channel = opts.Prefix + ":#events:" + strconv.Itoa(single.Options().DB)
+		n := newNode(s, single)
+		s.only = &seat{node: n, keeper: n, homeBit: 1}
+		n.start()
+		err = n.link.firstTry.wait(ctx)
+	} else {
+		s.channel = opts.Prefix + ":#events:@"
+		s.cluster = newCluster(s, client.(*redis.ClusterClient))
+		err = s.cluster.start(ctx)
 	}
-	s.ledger = newLedger(ctx, s)
-	s.link = startLink(ctx, s)
-	// Copies made before the link is up are discarded when it comes up.
-	waitFor(s.link.tried, startWait)
+	if errors.Is(err, errRefused) {
+		_ = s.Close() // Nothing is owed yet.
+		return nil, fmt.Errorf("redisstore: %w", err)
+	}
 	return s, nil
 }
 
 // Sync returns nil once this process has applied every invalidation that any process
-// completed before the call. It takes one round trip, which concurrent calls share.
+// completed before the call. It takes one round trip, to every primary at once, which concurrent calls share.
 func (s *Store) Sync(ctx context.Context) error {
-	if err := s.link.sync(ctx); err != nil {
+	var err error
+	switch {
+	case s.ctx.Err() != nil:
+		err = larder.ErrClosed
+	case s.opts.Mode == TTLOnly:
+		err = fmt.Errorf("%w in Mode TTLOnly, which has no link", errors.ErrUnsupported)
+	case s.cluster != nil:
+		err = s.cluster.sync(ctx)
+	default:
+		err = s.only.node.link.sync(ctx)
+	}
+	if err != nil {
 		return fmt.Errorf("redisstore: sync: %w", err)
 	}
 	return nil
@@ -136,84 +116,55 @@ func (s *Store) Close() error {
 	}
 
 	err := s.ledger.close()
-	s.stop()
-	s.batcher.crew.Close()
-	// go-redis cannot be interrupted while it greets a frozen server, so the link may end later.
-	waitFor(s.link.stopped, startWait)
+	s.stop(larder.ErrClosed)
+	// go-redis cannot be interrupted while it greets a frozen server, so a link may end later.
+	ctx, ended := context.WithTimeout(context.Background(), startWait)
+	go func() {
+		s.background.Wait()
+		ended()
+	}()
+	<-ctx.Done()
 	return err
 }
 
 // Attach is how [larder.New] registers a cache. Programs do not call it.
-func (s *Store) Attach(spec store.Spec) (store.Shelf, error) {
+func (s *Store) Attach(spec store.Spec) error {
 	if s == nil {
-		return nil, errors.New("the store is nil")
+		return errors.New("the store is nil")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
-		return nil, fmt.Errorf("the store is closed: %w", larder.ErrClosed)
+	deaf := s.opts.Mode == TTLOnly
+	switch {
+	case s.closed:
+		return fmt.Errorf("the store is closed: %w", larder.ErrClosed)
+	case s.shelves[spec.Name] != nil:
+		return errors.New("an open cache on this store has the same Name")
+	case spec.KnownKeys && deaf:
+		return errors.New("Options.KnownKeys needs a link to hear of new keys, and Mode TTLOnly has none")
 	}
-	if s.shelves[spec.Name] != nil {
-		return nil, errors.New("an open cache on this store has the same Name")
+	s.shelves[spec.Name] = newShelf(s, spec)
+	spec.Listener.Attached(s.shelves[spec.Name], store.Hearing{MaxLag: s.opts.MaxLag, Deaf: deaf, Sharded: s.cluster != nil})
+	if !deaf {
+		spec.Listener.Heard(s.heard)
 	}
-	shelf := newShelf(s, spec)
-	s.shelves[spec.Name] = shelf
-	spec.Listener.Heard(s.heard, s.maxLag)
-	return shelf, nil
+	return nil
 }
 
-// deliver applies a message from the link.
-func (s *Store) deliver(payload string) {
-	m, ok := parseMessage(payload)
-	if !ok {
-		// It may be a newer release's way of invalidating.
-		s.log.Warn("larder: unknown message; dropping all local copies")
-		s.dropAll()
-		return
+// nodes returns the primaries that have keys.
+func (s *Store) nodes() []*node {
+	if s.cluster == nil {
+		return []*node{s.only.node}
 	}
-	// A process applies its own invalidations when Redis answers. With several keys that may be too late:
-	// the loader of one could sync in the meantime, and then read the old copy of another.
-	if m.origin != s.id || m.verb != verbDrop || strings.Contains(m.body, " ") {
-		s.apply(invalidation{m.cache, m.verb, strings.Split(m.body, " ")})
-	}
+	return s.cluster.view.Load().owners
 }
 
-// apply tells the cache, if this process has it.
-func (s *Store) apply(inv invalidation) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	shelf := s.shelves[inv.cache]
-	if shelf == nil {
-		return
+// seatOf returns where a key of Redis is, or nil if no primary is known to have it.
+func (s *Store) seatOf(key string) *seat {
+	if s.cluster == nil {
+		return s.only
 	}
-	switch listener := shelf.spec.Listener; inv.verb {
-	case verbDrop:
-		listener.Drop(inv.names)
-	case verbTags:
-		listener.DropTags(inv.names)
-	case verbWake:
-		listener.Wake(inv.names[0])
-	default:
-		listener.DropAll()
-	}
-}
-
-func (s *Store) dropAll() {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	for _, shelf := range s.shelves {
-		shelf.spec.Listener.DropAll()
-	}
-}
-
-// markHeard tells the caches that a heartbeat sent at the given time has returned.
-func (s *Store) markHeard(sent clock.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.heard = max(s.heard, sent)
-	for _, shelf := range s.shelves {
-		shelf.spec.Listener.Heard(s.heard, s.maxLag)
-	}
+	return s.cluster.view.Load().seats[slotOf(key)]
 }
 
 // newToken returns text that no other request has, and that is a prefix of no other's.
@@ -221,18 +172,11 @@ func (s *Store) newToken() string {
 	return s.id + strconv.FormatUint(s.tokens.Add(1), 36) + "."
 }
 
-func (s *Store) entryKey(cache, key string) string { return s.prefix + ":" + cache + ":" + key }
+func (s *Store) entryKey(cache, key string) string { return s.opts.Prefix + ":" + cache + ":" + key }
 
 // eraKey cannot collide with an entry's key, because no name holds a '#'.
-func (s *Store) eraKey(cache string) string { return s.prefix + ":" + cache + "#era" }
+func (s *Store) eraKey(cache, home string) string { return s.opts.Prefix + ":" + cache + "#era" + home }
 
-func (s *Store) tagKey(cache, tag string) string { return s.prefix + ":" + cache + "#tag:" + tag }
-
-func waitFor(done <-chan struct{}, limit time.Duration) {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-done:
-	case <-timer.C:
-	}
+func (s *Store) tagKey(cache, home, tag string) string {
+	return s.opts.Prefix + ":" + cache + "#tag" + home + ":" + tag
 }

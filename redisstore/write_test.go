@@ -97,7 +97,7 @@ func TestSyncWaitsForEarlierMessages(t *testing.T) {
 func TestSyncSharesOnlyAHeartbeatThatHasNotLeft(t *testing.T) {
 	f := newFleet(t)
 	a := f.start()
-	link := a.store.link
+	link := a.store.only.node.link
 
 	var sent []*heartbeat
 	for range maxWorkers {
@@ -108,7 +108,7 @@ func TestSyncSharesOnlyAHeartbeatThatHasNotLeft(t *testing.T) {
 	}
 	first, second := link.join(), link.join()
 	equal(t, "late callers share a heartbeat", first == second, true)
-	equal(t, "a late caller shares one that has left", first == sent[len(sent)-1] && first.batch.taken.Load(), false)
+	equal(t, "a late caller shares one that has left", first == sent[len(sent)-1] && first.parcel.taken.Load(), false)
 }
 
 func TestSetReachesEveryProcess(t *testing.T) {

@@ -79,15 +79,7 @@ func join[K comparable, T any](f *Flight[K, T], kind Kind, since clock.Time) (jo
 
 // Loading reports whether the key has an attached Load or Refresh.
 func (t *Table[K, T]) Loading(key K) bool {
-	s := t.shardOf(key)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for f := s.flights[key]; f != nil; f = f.next {
-		if !f.detached && (f.Kind == Load || f.Kind == Refresh) {
-			return true
-		}
-	}
-	return false
+	return t.Any(key, func(f *Flight[K, T]) bool { return f.Kind == Load || f.Kind == Refresh })
 }
 
 // Start is Join that otherwise adds fresh, whose Key, Kind and Task are set and which has begun.
@@ -184,6 +176,19 @@ func (t *Table[K, T]) InvalidateTogether(keys []K, drop func(K)) {
 	}
 }
 
+// Any reports whether the key has an attached flight for which match, which runs under the key's lock, is true.
+func (t *Table[K, T]) Any(key K, match func(*Flight[K, T]) bool) bool {
+	s := t.shardOf(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for f := s.flights[key]; f != nil; f = f.next {
+		if !f.detached && match(f) {
+			return true
+		}
+	}
+	return false
+}
+
 // Wake wakes the key's flights.
 func (t *Table[K, T]) Wake(key K) {
 	s := t.shardOf(key)
@@ -202,6 +207,20 @@ func (t *Table[K, T]) InvalidateAll(dropAll func()) {
 		t.shards[i].eachFlight((*Flight[K, T]).invalidate)
 	}
 	dropAll()
+}
+
+// InvalidateIf is InvalidateAll for the flights that match.
+func (t *Table[K, T]) InvalidateIf(match func(*Flight[K, T]) bool, drop func()) {
+	t.lockAll()
+	defer t.unlockAll()
+	for i := range t.shards {
+		t.shards[i].eachFlight(func(f *Flight[K, T]) {
+			if !f.detached && match(f) {
+				f.invalidate()
+			}
+		})
+	}
+	drop()
 }
 
 func (t *Table[K, T]) lockAll() {

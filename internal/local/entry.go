@@ -44,6 +44,8 @@ type Tags struct {
 	Hashes []uint64
 	// Checked is the number of the latest tag invalidation that is known not to cover them.
 	Checked atomic.Uint64
+	// Marks identify the entry in Redis, and its lease, if writes there are tracked.
+	Marks struct{ Entry, Lease uint64 }
 }
 
 const (

@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/larder/larder/internal/clock"
@@ -20,6 +21,8 @@ type Spec struct {
 	Schema string
 	// Tagged is false if entries have no tags, so that any tag invalidation must void them.
 	Tagged bool
+	// KnownKeys is set if the cache has a filter of keys, which only a link can keep current.
+	KnownKeys bool
 	// MaxLife is the longest that any entry is kept.
 	MaxLife       time.Duration
 	MaxValueBytes int
@@ -28,17 +31,24 @@ type Spec struct {
 
 // Listener hears what the link does. Its methods must not wait for the store.
 type Listener interface {
+	// Attached is called first, and once.
+	Attached(Shelf, Hearing)
 	// Drop reports that the keys were invalidated.
 	Drop(keys []string)
 	// DropTags reports that the tags were invalidated.
 	DropTags(tags []string)
 	// DropAll reports that any key may have been invalidated.
 	DropAll()
+	// Gap reports that some shard's link may have missed messages. Shelf.Cover says which.
+	Gap()
+	// Holds reports whether there is a copy or a flight of the key.
+	Holds(key string) bool
+	// Written reports a write to the key's record that was heard at the given time, and what was found there afterwards.
+	Written(key string, at clock.Time, found Marks)
 	// Wake reports that a lease on the key has ended.
 	Wake(key string)
-	// Heard reports that every invalidation acknowledged before sent has been passed on,
-	// and that it may be relied on for maxLag.
-	Heard(sent clock.Time, maxLag time.Duration)
+	// Heard reports that every invalidation acknowledged before sent has been passed on.
+	Heard(sent clock.Time)
 }
 
 // Shelf is one cache's part of the store. Methods that take tickets use one round trip,
@@ -68,10 +78,30 @@ type Shelf interface {
 	ShareHotKeys(keys []string) error
 	HotKeys(ctx context.Context, limit int) ([]string, error)
 
-	// Link is the same for all of a store's shelves.
-	Link() Link
+	// Link is the same for all of a store's shelves, unless own is set: for a loader that reads its own cache.
+	Link(own bool) Link
+	// Cover returns, if Hearing is Sharded, Heard's time for one key, and when the last gap in its link ended.
+	Cover(key string) (heard, gap clock.Time)
 	// Detach frees the cache's name. The listener is not called after it returns.
 	Detach()
+}
+
+// Hearing says how a store hears of invalidations.
+type Hearing struct {
+	MaxLag time.Duration
+	// Deaf is set if it never does, and Sharded if keys have links of their own.
+	Deaf, Sharded bool
+}
+
+// Marks identify an entry and a lease, where the store tracks writes. Zero is none.
+type Marks struct{ Entry, Lease uint64 }
+
+// UnknownMark stands for an entry whose reply is on its way.
+const UnknownMark = 1
+
+// Outdated reports whether there are marks, and none is among those found.
+func (m Marks) Outdated(found Marks) bool {
+	return m != Marks{} && (m.Entry == 0 || m.Entry != found.Entry) && (m.Lease == 0 || m.Lease != found.Lease)
 }
 
 // Link is the path on which a process hears invalidations.
@@ -111,9 +141,17 @@ type Ticket struct {
 	// Owed is set with Failed when the store was bypassed because the key's invalidation is undelivered.
 	Owed bool
 
+	// Refused is set with Failed when the store answered, but with an error, as when it is full.
+	Refused bool
+	// These are the Marks that the flight relies on. Any goroutine may read them.
+	EntryMark, LeaseMark atomic.Uint64
+
 	// Memo is the store's own.
 	Memo Memo
 }
+
+// Marks may be called from any goroutine.
+func (t *Ticket) Marks() Marks { return Marks{t.EntryMark.Load(), t.LeaseMark.Load()} }
 
 // Lease describes the right to fill a key.
 type Lease struct {
@@ -133,6 +171,8 @@ type Memo struct {
 	Seq      int64         // the number of its latest tag invalidation then
 	EntrySeq int64         // that number in the entry that Read found
 	Skew     time.Duration // the store's clock less ours, never overestimated
+	Spent    int           // how much of the store's timeout the ticket has used
+	Asked    bool          // its key has left for another shard, ahead of its slot
 }
 
 // Entry is a value or an absence, with its times.

@@ -39,14 +39,10 @@ local function keep(key, ms)
   end
 end
 
--- history names the server's replication history, which changes whenever writes may have been lost.
-local function history()
-  local info = redis.pcall('INFO', 'replication')
-  if type(info) ~= 'string' then
-    return 'unknown'
+-- announce publishes a message. A cluster passes it to every node, so there each primary has a channel of its own.
+local function announce(channel, message)
+  if string.sub(channel, -1) == '@' then
+    channel = channel .. redis.call('CLUSTER', 'MYID')
   end
-  if string.find(info, 'role:slave', 1, true) then
-    error({err = 'ERR this server is a replica'})
-  end
-  return string.match(info, 'master_replid:(%x+)') or 'unknown'
+  redis.call('PUBLISH', channel, message)
 end

@@ -29,6 +29,6 @@ else
 end
 
 if lease.watched == '1' then
-  redis.call('PUBLISH', channel, wakeup)
+  announce(channel, wakeup)
 end
 return 1

@@ -13,6 +13,6 @@ end
 if lease.watched == '1' then
   redis.call('HSET', key, 'o:' .. schema, table.concat({integer(clock() + ms), lease.stamp, outcome}, ' '))
   keep(key, ms)
-  redis.call('PUBLISH', channel, wakeup)
+  announce(channel, wakeup)
 end
 return 1

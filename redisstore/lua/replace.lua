@@ -6,5 +6,5 @@ if own then
   return own.stamp
 end
 redis.call('DEL', key)
-redis.call('PUBLISH', channel, message)
+announce(channel, message)
 return grant(token, era, ms, '0')

@@ -10,5 +10,7 @@ if redis.call('EXISTS', KEYS[1]) == 1 then
     end
   end
 end
-redis.call('PUBLISH', ARGV[1], ARGV[2])
+if ARGV[2] ~= '' then
+  announce(ARGV[1], ARGV[2])
+end
 return 1

@@ -1,0 +1,235 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/larder/larder/internal/clock"
+)
+
+// This file sends invalidations to a cluster, where no script can do all of one in a single step.
+//
+// Between its steps a page could be built again from a product that is yet to be deleted. So the steps are
+// announced with a begin and an end, and a loader that reads its own cache waits for the end.
+
+const (
+	// maxEndWait is how long such a loader waits. An invalidation that took nearly as long is sent again.
+	maxEndWait  = 250 * time.Millisecond
+	slowSpread  = 200 * time.Millisecond
+	maxUnderWay = 1024
+)
+
+func (s *shortfall) add(st step, err error) {
+	s.cause, s.homes = cmp.Or(s.cause, err), s.homes|st.home
+	if st.home == 0 {
+		s.keys[st.name] = true
+	}
+}
+
+// step removes one record: a key's, or the era's in one home.
+type step struct {
+	record, name string
+	home         homeSet
+	cmd          *redis.Cmd
+}
+
+// part is one primary's steps, and the announcement that follows them.
+type part struct {
+	steps    []step
+	announce *redis.Cmd
+	parcel   parcel
+}
+
+// spread delivers an invalidation of up to namesPerMessage names, and adds what it misses to short.
+// Of tags and clears it visits only the given homes.
+func (c *cluster) spread(ctx context.Context, inv invalidation, homes homeSet, short *shortfall) {
+	s, v, began := c.store, c.view.Load(), clock.Now()
+	parts, astray := map[*node]*part{}, []step(nil)
+	for _, st := range c.stepsOf(inv, homes, v) {
+		seat := v.seats[slotOf(st.record)]
+		if seat == nil {
+			short.add(st, errNoPrimary)
+			continue
+		}
+		if parts[seat.node] == nil {
+			parts[seat.node] = &part{}
+		}
+		parts[seat.node].steps = append(parts[seat.node].steps, st)
+	}
+
+	// The origin is not quite this store's, which would make it ignore a message of one key.
+	single, origin := inv.verb == verbDrop && len(inv.names) == 1, s.id
+	if !single {
+		origin = s.newToken()
+	}
+	text := func(steps ...step) string {
+		names := inv.names
+		if inv.verb == verbDrop {
+			names = nil
+			for _, st := range steps {
+				names = append(names, st.name)
+			}
+		}
+		return message{inv.verb, origin, inv.cache, strings.Join(names, " ")}.String()
+	}
+	bracket := func(verb string) *redis.Cmd {
+		return invalidateScript.call(0, s.channel, message{verb, s.id, inv.cache, origin}.String())
+	}
+	for n, p := range parts {
+		m := text(p.steps...)
+		if single {
+			p.announce = invalidateScript.call(1, p.steps[0].record, s.channel, m)
+			p.steps[0].cmd, p.parcel = p.announce, n.send(nil, 0, p.announce)
+			continue
+		}
+		cmds := []redis.Cmder{bracket(verbBegin)}
+		for _, st := range p.steps {
+			cmds = append(cmds, st.cmd)
+		}
+		p.announce = invalidateScript.call(0, s.channel, m)
+		p.parcel = n.send(nil, 2*len(m), append(cmds, p.announce)...)
+		defer n.send(nil, 0, bracket(verbEnd))
+	}
+
+	for _, p := range parts {
+		for _, st := range p.steps {
+			if err := cmp.Or(p.parcel.result(ctx, st.cmd), p.parcel.result(ctx, p.announce)); redirected(err) {
+				astray = append(astray, st)
+			} else if err != nil {
+				short.add(st, err)
+			}
+		}
+	}
+	c.followRedirections(ctx, astray, text, short)
+	if !single && clock.Now().Sub(began) > slowSpread {
+		short.repeat = true
+	}
+}
+
+func (c *cluster) stepsOf(inv invalidation, homes homeSet, v *view) (steps []step) {
+	add := func(st step) {
+		st.cmd = cmp.Or(st.cmd, redis.NewCmd(context.Background(), "del", st.record))
+		steps = append(steps, st)
+	}
+	if inv.verb == verbDrop {
+		for _, name := range inv.names {
+			add(step{record: c.store.entryKey(inv.cache, name), name: name})
+		}
+		return steps
+	}
+	for home, tag := range homeTags() {
+		st := step{record: c.store.eraKey(inv.cache, tag), home: 1 << home}
+		// An era in a home that is not in use is left from before slots moved, and must not come back into use.
+		if seat := v.seats[homeSlot(home)]; inv.verb == verbTags && seat != nil && seat.homeBit == st.home {
+			st.cmd = c.store.untagCommand(inv, tag, "")
+		}
+		if homes&st.home != 0 {
+			add(st)
+		}
+	}
+	return steps
+}
+
+// followRedirections deletes records that were not where the view had them.
+func (c *cluster) followRedirections(ctx context.Context, steps []step, text func(...step) string, short *shortfall) {
+	if len(steps) == 0 {
+		return
+	}
+	for _, n := range c.all() {
+		n.link.hurry.ring()
+	}
+	cmds := make([]redis.Cmder, len(steps))
+	for i, st := range steps {
+		cmds[i] = invalidateScript.call(1, st.record, c.store.channel, text(st))
+	}
+	p := c.detour.send(nil, 0, cmds...)
+	for i, st := range steps {
+		if err := p.result(ctx, cmds[i]); err != nil {
+			short.add(st, err)
+		}
+	}
+}
+
+// redirected reports whether err says that a slot has moved, or is moving.
+func redirected(err error) bool {
+	return replied(err, "MOVED", "ASK", "TRYAGAIN") || replied(err) && strings.Contains(err.Error(), "non local key")
+}
+
+// underWay holds the invalidations whose begin has been heard, and not their end.
+type underWay struct {
+	mu   sync.Mutex // guards open
+	open map[opening]ending
+}
+
+// opening with no cache stands for whatever began while the node's link had a gap.
+type opening struct {
+	node      *node
+	cache, id string
+}
+
+type ending struct {
+	heard chan struct{}
+	lapse clock.Time
+}
+
+func (u *underWay) missed(n *node) { u.note(n, message{verb: verbBegin}) }
+
+func (u *underWay) note(n *node, m message) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	key, now := opening{n, m.cache, m.body}, clock.Now()
+	if m.verb == verbEnd {
+		if e, ok := u.open[key]; ok {
+			close(e.heard)
+			delete(u.open, key)
+		}
+		return
+	}
+	if u.open == nil {
+		u.open = map[opening]ending{}
+	} else if len(u.open) >= maxUnderWay {
+		maps.DeleteFunc(u.open, func(_ opening, e ending) bool { return e.lapse < now })
+	}
+	u.open[key] = ending{make(chan struct{}), now.Add(maxEndWait)}
+}
+
+// await waits for the end of those of the cache, and reports whether there were any.
+func (u *underWay) await(ctx context.Context, cache string) bool {
+	var ends []ending
+	u.mu.Lock()
+	for key, e := range u.open {
+		if e.lapse < clock.Now() {
+			delete(u.open, key)
+		} else if key.cache == cache || key.cache == "" {
+			ends = append(ends, e)
+		}
+	}
+	u.mu.Unlock()
+	for _, e := range ends {
+		wait, cancel := context.WithTimeout(ctx, e.lapse.Sub(clock.Now()))
+		select {
+		case <-e.heard:
+		case <-wait.Done():
+		}
+		cancel()
+	}
+	return len(ends) > 0
+}
+
+// ownLink is the link as a loader needs it to read its own cache on a cluster.
+type ownLink struct{ shelf *shelf }
+
+func (l ownLink) Sync(ctx context.Context) error {
+	s := l.shelf.store
+	err := s.Sync(ctx)
+	if s.cluster.underWay.await(ctx, l.shelf.spec.Name) {
+		err = s.Sync(ctx)
+	}
+	return err
+}

@@ -1,0 +1,164 @@
+package redisstore
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/larder/larder/internal/clock"
+)
+
+// view is what a process knows of a cluster's slots at one time. It never changes.
+type view struct {
+	seats  [slotCount]*seat // nil where no primary is known
+	owners []*node
+	whole  bool // every slot has a seat
+	// leaving has the slots that are being moved, and the seat that each goes to, or nil if that is unknown.
+	leaving map[int]*seat
+}
+
+// seat is a primary's place in a view.
+type seat struct {
+	node  *node
+	epoch int64
+	// keeper has the eras and tags, in the slot of the hash tag home. It is node, unless that has no home.
+	keeper  *node
+	home    string
+	homeBit homeSet
+	// keeperSeat is nil if keeper is node.
+	keeperSeat *seat
+}
+
+// claim is what a primary says of itself.
+type claim struct {
+	line    string
+	at      clock.Time
+	id      string
+	epoch   int64
+	ranges  [][2]int
+	leaving map[int]string // to the node with this id
+}
+
+// parseClaim reads a line of CLUSTER NODES, and skips what it does not know.
+func parseClaim(line string) claim {
+	c := claim{line: line, at: clock.Now(), leaving: map[int]string{}}
+	fields := strings.Fields(line)
+	if len(fields) < 8 {
+		return c
+	}
+	c.id = fields[0]
+	c.epoch, _ = strconv.ParseInt(fields[6], 10, 64)
+	slot := func(text string) (int, bool) {
+		n, err := strconv.ParseUint(text, 10, 14)
+		return int(n), err == nil
+	}
+	for _, field := range fields[8:] {
+		from, to, moving := strings.Cut(strings.Trim(field, "[]"), "->-")
+		if !moving {
+			from, to, _ = strings.Cut(field, "-")
+		}
+		first, ok := slot(from)
+		if last, ranged := slot(cmp.Or(to, from)); ok && moving {
+			c.leaving[first] = to
+		} else if ok && ranged {
+			c.ranges = append(c.ranges, [2]int{first, last})
+		}
+	}
+	return c
+}
+
+func (c claim) same(other claim) bool {
+	return c.id == other.id && c.epoch == other.epoch && slices.Equal(c.ranges, other.ranges) && maps.Equal(c.leaving, other.leaving)
+}
+
+// newView settles rival claims as Redis does: the higher epoch wins.
+func newView(claims map[*node]claim) *view {
+	v := &view{leaving: map[int]*seat{}}
+	nodes := slices.SortedFunc(maps.Keys(claims), func(a, b *node) int {
+		return cmp.Or(cmp.Compare(claims[a].epoch, claims[b].epoch), cmp.Compare(claims[a].at, claims[b].at))
+	})
+	byID := map[string]*seat{}
+	for _, n := range nodes {
+		c := claims[n]
+		s := &seat{node: n, epoch: c.epoch}
+		byID[c.id] = s
+		for _, r := range c.ranges {
+			for slot := r[0]; slot <= r[1]; slot++ {
+				v.seats[slot] = s
+			}
+		}
+	}
+	for n, c := range claims {
+		for slot, to := range c.leaving {
+			if s := v.seats[slot]; s != nil && s.node == n {
+				v.leaving[slot] = byID[to]
+			}
+		}
+	}
+	v.assignHomes(byID)
+
+	for slot, s := range v.seats {
+		if s != nil && (slot == 0 || v.seats[slot-1] != s) && !slices.Contains(v.owners, s.node) {
+			v.owners = append(v.owners, s.node)
+		}
+	}
+	v.whole = !slices.Contains(v.seats[:], nil)
+	return v
+}
+
+func (v *view) assignHomes(all map[string]*seat) {
+	var first *seat
+	for home, tag := range homeTags() {
+		slot := homeSlot(home)
+		_, leaving := v.leaving[slot]
+		if s := v.seats[slot]; s != nil && s.keeper == nil && !leaving {
+			s.keeper, s.home, s.homeBit = s.node, tag, 1<<home
+			first = cmp.Or(first, s)
+		}
+	}
+	if first == nil {
+		v.seats = [slotCount]*seat{}
+		clear(v.leaving)
+		return
+	}
+	for _, s := range all {
+		if s.keeper == nil {
+			s.keeper, s.home, s.homeBit, s.keeperSeat = first.node, first.home, first.homeBit, first
+		}
+	}
+}
+
+// heard returns the time up to which the seat's keys are known to have had no unheard invalidation.
+func (s *seat) heard() clock.Time {
+	if s == nil {
+		return 0
+	}
+	return clock.Time(min(s.node.heard.Load(), s.keeper.heard.Load()))
+}
+
+// heard returns the same for all keys.
+func (v *view) heard() clock.Time {
+	if !v.whole {
+		return 0
+	}
+	heard := clock.Never
+	for _, n := range v.owners {
+		heard = min(heard, clock.Time(n.heard.Load()))
+	}
+	return heard
+}
+
+// continues reports whether what the links covered under the old seat, they still cover.
+func (s *seat) continues(old *seat) bool {
+	if s == nil || old == nil {
+		return s == old
+	}
+	return s.node == old.node && s.epoch == old.epoch && s.keeper == old.keeper && s.home == old.home
+}
+
+// leadsNowhere reports whether a slot is moving to a node that is not known yet.
+func (v *view) leadsNowhere() bool {
+	return slices.Contains(slices.Collect(maps.Values(v.leaving)), nil)
+}
