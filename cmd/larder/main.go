@@ -1,6 +1,6 @@
 // Command larder shows what the Larder cache does for a database, and runs its outbox.
 //
-//	larder demo    play four incidents against a plain LRU and against Larder
+//	larder demo    play five incidents against a plain LRU and against Larder
 //	larder sim     find the policy and capacity that suit your own traffic
 //	larder outbox  print the SQL for the outbox table and for a table's triggers
 //	larder relay   deliver the outbox's invalidations to Redis
@@ -23,7 +23,7 @@ import (
 // commands lists the subcommands. Each lives in a file of its own, and has a
 // method Run(context.Context, streams) error.
 type commands struct {
-	Demo   demoCommand   `cmd:"" help:"Play four incidents against a plain LRU and against Larder, and measure both."`
+	Demo   demoCommand   `cmd:"" help:"Play five incidents against a plain LRU and against Larder, and measure both."`
 	Sim    simCommand    `cmd:"" help:"Replay your own traffic, and print the hit ratio of each policy by capacity."`
 	Outbox outboxCommand `cmd:"" help:"Print the SQL for the outbox table, and for triggers that invalidate a cache when a table changes."`
 	Relay  relayCommand  `cmd:"" help:"Deliver the invalidations in a PostgreSQL outbox to Redis."`

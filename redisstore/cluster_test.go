@@ -1,0 +1,383 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/larder/larder"
+	"github.com/larder/larder/internal/netfault"
+	"github.com/larder/larder/internal/redisproc"
+	"github.com/larder/larder/internal/testserver"
+)
+
+// clusterFleet is a fleet on three primaries. Nodes fail over only when a test says so.
+type clusterFleet struct {
+	*fleet
+	*redisproc.Cluster
+	shards []*redisproc.Server
+}
+
+func newClusterFleet(t *testing.T, replicas int) *clusterFleet {
+	t.Parallel()
+	f := &clusterFleet{
+		fleet:   &fleet{t: t, rows: map[string]string{}, storeOptions: Options{MaxLag: time.Hour, Timeout: patience, Logger: quiet}},
+		Cluster: testserver.Cluster(t, 3, replicas, "--cluster-node-timeout", "60000"),
+	}
+	var err error
+	f.shards, err = f.Primaries()
+	check(t, err)
+	return f
+}
+
+// clusterProcess reaches the cluster over a network of its own, with a client that would read from replicas.
+type clusterProcess struct {
+	*process
+	net *netfault.Network
+}
+
+func (f *clusterFleet) join(changes ...func(*options)) clusterProcess {
+	f.t.Helper()
+	p := clusterProcess{&process{t: f.t}, netfault.New()}
+	p.wire = &wire{t: f.t, requests: map[*gate]matcher{}, replies: map[*gate]matcher{}}
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: f.Addrs(), Dialer: p.net.Dial, RouteRandomly: true})
+	client.OnNewNode(func(node *redis.Client) { node.AddHook(p.wire) })
+	f.t.Cleanup(func() { _ = client.Close() })
+	var err error
+	p.store, err = New(client, f.storeOptions)
+	check(f.t, err)
+	f.t.Cleanup(func() { _ = p.store.Close() })
+	p.awaitShards()
+	opts := options{Name: "c", Load: f.load}
+	for _, change := range changes {
+		change(&opts)
+	}
+	p.Cache = open(f.t, p.store, opts)
+	return p
+}
+
+func (p clusterProcess) awaitShards() {
+	p.t.Helper()
+	if p.store.opts.Mode != TTLOnly {
+		p.awaitLink()
+	}
+	eventually(p.t, "every slot", func() bool { return p.store.blocked() == nil })
+}
+
+func slotOfKey(key string) int { return slotOf("larder:c:" + key) }
+
+// keyOn returns a new key of the shard, with the value v0.
+func (f *clusterFleet) keyOn(shard *redisproc.Server) string {
+	for {
+		key := fmt.Sprint("k", len(f.rows))
+		f.write(key, "v0")
+		owner, err := f.Owner(slotOfKey(key))
+		if check(f.t, err); owner == shard {
+			return key
+		}
+	}
+}
+
+func tagAll(o *options) { o.Tags = func(string, string) []string { return []string{"all"} } }
+
+// clusterInvalidations are the ways to invalidate a key of a cache with tagAll.
+var clusterInvalidations = map[string]func(context.Context, *process, string) error{
+	"key":   func(ctx context.Context, p *process, key string) error { return p.Invalidate(ctx, key) },
+	"keys":  func(ctx context.Context, p *process, key string) error { return p.Invalidate(ctx, "x", "y", key, "z") },
+	"tag":   func(ctx context.Context, p *process, _ string) error { return p.InvalidateTags(ctx, "all") },
+	"clear": func(ctx context.Context, p *process, _ string) error { return p.Clear(ctx) },
+}
+
+// wantEachInvalidation changes the key in each way in turn, and checks that the readers follow with one load.
+func (f *clusterFleet) wantEachInvalidation(key string, writer clusterProcess, readers ...clusterProcess) {
+	f.t.Helper()
+	for name, invalidate := range clusterInvalidations {
+		value := name + writer.store.newToken()
+		f.write(key, value)
+		check(f.t, invalidate(f.t.Context(), writer.process, key))
+		writer.awaitDebtsPaid()
+		loads := f.loadCount()
+		for _, p := range append(readers, writer) {
+			p.awaitLink()
+			p.wantGet(key, value)
+		}
+		f.wantLoads(loads + 1)
+	}
+}
+
+func TestClusterSpreadsBatchesAndTagsOverItsSlots(t *testing.T) {
+	f := newClusterFleet(t, 0)
+	a := f.join(tagAll)
+	f.storeOptions.Mode = Tracking
+	b := f.join(tagAll)
+
+	keys := make([]string, 300)
+	for i := range keys {
+		keys[i] = "{tenant}" + strconv.Itoa(i)
+	}
+	for round, invalidate := range []func() error{
+		func() error { return nil },
+		func() error { return a.Invalidate(t.Context(), keys...) },
+		func() error { return a.InvalidateTags(t.Context(), "all") },
+		func() error { return a.Clear(t.Context()) },
+	} {
+		for _, key := range keys {
+			f.write(key, strconv.Itoa(round))
+		}
+		check(t, invalidate())
+		a.awaitDebtsPaid()
+		for _, p := range []clusterProcess{a, b} {
+			p.sync()
+			got, err := p.GetMany(t.Context(), keys)
+			check(t, err)
+			for _, key := range keys {
+				equal(t, key, got[key], strconv.Itoa(round))
+			}
+		}
+		f.wantLoads((round + 1) * len(keys))
+	}
+	for _, shard := range f.shards {
+		if n, _ := shard.Do("dbsize"); n.(int64) < 50 {
+			t.Errorf("a shard has %d of %d keys", n, len(keys))
+		}
+	}
+
+	key := f.keyOn(f.shards[1])
+	b.wantGet(key, "v0")
+	f.write(key, "v1")
+	_, err := f.shards[1].Do("del", "larder:c:"+key)
+	check(t, err)
+	b.sync()
+	b.wantGet(key, "v1")
+
+	f.storeOptions.Mode = TTLOnly
+	deaf := f.join(tagAll)
+	f.write(key, "v2")
+	deaf.invalidate(key)
+	b.sync()
+	b.wantGet(key, "v2")
+
+	for _, key := range []string{"larder:c:k", "larder:c#era" + homeTags()[7], ""} {
+		slot, err := f.Slot(key)
+		check(t, err)
+		equal(t, "slot of "+key, slotOf(key), slot)
+	}
+}
+
+func TestOneDeadShardLeavesTheOthersAlone(t *testing.T) {
+	f := newClusterFleet(t, 0)
+	a, b := f.join(tagAll), f.join(tagAll)
+	dead, well, kept := f.keyOn(f.shards[0]), f.keyOn(f.shards[1]), f.keyOn(f.shards[2])
+	for _, key := range []string{dead, well, kept} {
+		b.wantGet(key, "v0")
+	}
+
+	a.net.Refuse(f.shards[0].Addr)
+	f.write(dead, "v1")
+	wantErr(t, a.Invalidate(t.Context(), dead), larder.ErrPending)
+	a.wantGet(dead, "v1")
+	f.write(well, "v1")
+	a.invalidate(well)
+	b.sync()
+	loads := f.loadCount()
+	a.wantGet(well, "v1")
+	b.wantGet(well, "v1")
+	a.wantGet(kept, "v0")
+	f.wantLoads(loads + 1)
+	if a.store.Sync(t.Context()) == nil {
+		t.Error("Sync did not cover the dead shard")
+	}
+
+	// A tag that is owed to one shard has reached the others, which stay in use.
+	f.write(well, "v2")
+	wantErr(t, a.InvalidateTags(t.Context(), "all"), larder.ErrPending)
+	b.sync()
+	loads = f.loadCount()
+	b.wantGet(well, "v2")
+	a.wantGet(well, "v2")
+	f.wantLoads(loads + 1)
+
+	a.net.Heal("")
+	a.awaitDebtsPaid()
+	b.sync()
+	b.wantGet(dead, "v1")
+
+	// A gap in one link costs only the copies that it covered.
+	b.wantGet(kept, "v0")
+	b.net.Deafen(f.shards[0].Addr)
+	f.write(dead, "v2")
+	a.invalidate(dead)
+	b.net.Heal("")
+	b.net.Cut(f.shards[0].Addr)
+	b.awaitShards()
+	b.wantGet(dead, "v2")
+	hits := b.Stats().LocalHits
+	b.wantGet(kept, "v0")
+	equal(t, "local hits", b.Stats().LocalHits, hits+1)
+}
+
+func TestRule12ClusterFailoverThatLosesWrites(t *testing.T) {
+	f := newClusterFleet(t, 1)
+	byKey := func(o *options) { o.Tags = func(key, _ string) []string { return []string{key, "all"} } }
+	a, b := f.join(byKey), f.join(byKey)
+	deleted, untagged, other := f.keyOn(f.shards[0]), f.keyOn(f.shards[0]), f.keyOn(f.shards[1])
+	for _, key := range []string{deleted, untagged, other} {
+		b.wantGet(key, "v0")
+	}
+	replica, err := f.ReplicaOf(f.shards[0])
+	check(t, err)
+	_, err = redisproc.CutReplication(f.shards[0], replica)
+	check(t, err)
+
+	b.net.Deafen(f.shards[0].Addr)
+	f.write(deleted, "v1")
+	f.write(untagged, "v1")
+	a.invalidate(deleted)
+	check(t, a.InvalidateTags(t.Context(), untagged))
+	a.awaitDebtsPaid()
+	f.shards[0].Stop()
+	b.net.Heal("")
+	b.net.Cut(f.shards[0].Addr)
+	check(t, f.Promote(replica))
+	n, _ := replica.Do("exists", "larder:c:"+deleted)
+	equal(t, "the deleted key is back in Redis", n, any(int64(1)))
+
+	loads := f.loadCount()
+	for _, p := range []clusterProcess{b, a} {
+		p.awaitShards()
+		p.wantGet(deleted, "v1")
+		p.wantGet(untagged, "v1")
+		p.wantGet(other, "v0")
+	}
+	f.wantLoads(loads + 2)
+
+	// A graceful handover leaves the old primary up, with its subscribers.
+	replica, err = f.ReplicaOf(f.shards[1])
+	check(t, err)
+	check(t, f.Promote(replica))
+	a.awaitShards()
+	f.wantEachInvalidation(other, a, b)
+}
+
+func TestRule11SlotsMoveToAPrimaryThatNobodyKnows(t *testing.T) {
+	f := newClusterFleet(t, 0)
+	idle := f.join(tagAll)
+	key := f.keyOn(f.shards[0])
+	idle.wantGet(key, "v0")
+	writer := f.join(tagAll)
+
+	added, err := f.AddPrimary()
+	check(t, err)
+	move, err := f.BeginMove(slotOfKey(key), added)
+	check(t, err)
+	for _, step := range []func() error{func() error { return nil }, move.Keys, move.Finish} {
+		check(t, step())
+		for name, invalidate := range clusterInvalidations {
+			value := name + writer.store.newToken()
+			f.write(key, value)
+			check(t, invalidate(t.Context(), writer.process, key))
+			idle.awaitLink()
+			idle.wantGet(key, value)
+			writer.wantGet(key, value)
+		}
+	}
+	// The new primary has one slot, and so no home for its era.
+	writer.awaitShards()
+	f.wantEachInvalidation(key, writer, idle)
+}
+
+func TestReshardingKeepsOneLoadAndBringsNothingBack(t *testing.T) {
+	f := newClusterFleet(t, 0)
+	a, b := f.join(tagAll), f.join(tagAll)
+	key := f.keyOn(f.shards[1])
+	b.wantGet(key, "v0")
+
+	// In the middle of a move, the key is on the node that does not own its slot yet.
+	move, err := f.BeginMove(slotOfKey(key), f.shards[2])
+	check(t, err)
+	check(t, move.Keys())
+	f.wantEachInvalidation(key, a, b)
+	check(t, move.Finish())
+	f.wantEachInvalidation(key, a, b)
+
+	// The shard gains an earlier home, hears of a tag there, and goes back to the one that it had.
+	check(t, f.MoveSlots(f.shards[2], homeSlot(0)))
+	a.awaitShards()
+	f.write(key, "v1")
+	check(t, a.InvalidateTags(t.Context(), "all"))
+	check(t, f.MoveSlots(f.shards[0], homeSlot(0)))
+	f.join(tagAll).wantGet(key, "v1")
+
+	setter := f.join(noLoader, func(o *options) { o.Name = "set" })
+	slot := slotOf("larder:set:k")
+	owner, err := f.Owner(slot)
+	check(t, err)
+	check(t, setter.Set(t.Context(), "k", "before"))
+	move, err = f.BeginMove(slot, f.shards[(slices.Index(f.shards, owner)+1)%3])
+	check(t, err)
+	check(t, setter.Set(t.Context(), "k", "during"))
+	setter.sync()
+	setter.wantGet("k", "during")
+	check(t, move.Finish())
+	check(t, setter.Set(t.Context(), "k", "after"))
+	setter.wantGet("k", "after")
+}
+
+func TestPageIsNotBuiltBetweenTheStepsOfAClusterInvalidation(t *testing.T) {
+	f := newClusterFleet(t, 0)
+	page, product := f.keyOn(f.shards[0]), f.keyOn(f.shards[1])
+	a := f.join()
+	check(t, a.Clear(t.Context())) // The scripts are loaded now.
+	a.awaitDebtsPaid()
+	var b clusterProcess
+	b = f.join(func(o *options) {
+		o.Load = func(ctx context.Context, key string) (string, error) {
+			if key == page {
+				return b.Get(ctx, product)
+			}
+			return f.load(ctx, key)
+		}
+	})
+	b.wantGet(page, "v0")
+
+	f.write(product, "v1")
+	late := a.holdRequest(func(cmd redis.Cmder) bool { return cmd.Name() == "del" && cmd.Args()[1] == "larder:c:"+product })
+	done := begin(t, func() (string, error) { return "", a.Invalidate(t.Context(), page, product) })
+	late.await()
+	eventually(t, "the page's step", func() bool { return len(a.sent(func(cmd redis.Cmder) bool { return cmd.Name() == "del" && cmd.Args()[1] == "larder:c:"+page })) > 0 })
+	b.sync()
+	loads := b.Stats().Loads
+	rebuilt := b.startGet(page)
+	eventually(t, "the page's load", func() bool { return b.Stats().Loads > loads })
+	// Without the wait it would be done by the time that these have returned.
+	for range 3 {
+		b.sync()
+	}
+	late.open()
+	done.want("")
+	_, err := rebuilt.result()
+	check(t, err)
+	a.awaitDebtsPaid()
+	b.sync()
+	b.wantGet(page, "v1")
+}
+
+func TestClusterClientOnAServerThatIsNoClusterIsRefused(t *testing.T) {
+	f := newFleet(t)
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{f.server.Addr}})
+	defer client.Close()
+	eventually(t, "the refusal", func() bool { // New does not wait for a slow answer.
+		s, err := New(client, f.storeOptions)
+		if err == nil {
+			check(t, s.Close())
+		}
+		return errors.Is(err, errRefused) && strings.Contains(err.Error(), "cluster")
+	})
+}
