@@ -170,6 +170,7 @@ func (p *process) endInvalidation(e history.Event, err error) history.Time {
 		p.end(e, history.OK)
 		return e.Start
 	case errors.Is(err, larder.ErrPending), e.Kind == history.Set: // The previous value is gone even if Set fails.
+		p.setbacks.Add(1)
 		p.end(e, history.Pending)
 	default:
 		p.log.Notef("p%d: %v", p.id, err)
@@ -190,21 +191,34 @@ func (p *process) sync(ctx context.Context) error {
 	err := p.store.Sync(ctx)
 	if err == nil {
 		p.end(e, history.OK)
-	} else {
+	} else if !errors.Is(err, errors.ErrUnsupported) {
+		p.setbacks.Add(1)
 		p.end(e, history.Failed)
 	}
 	return err
 }
 
-// deliver waits until the process owes nothing. An invalidation waits behind those that are owed,
-// so one that has a key on every node and returns nil shows that they have landed.
+// deliver waits until the process owes nothing. While every node is in reach an invalidation waits behind
+// those that are owed, though on a cluster only for a time. So it asks for a run of quick ones, with keys on every node.
 func (p *process) deliver(ctx context.Context) error {
 	probes := make([]uint32, 64)
 	for i := range probes {
 		probes[i] = ^uint32(i)
 	}
 	e := p.begin(history.Delivered, 0, 0)
-	if err := eventually(ctx, func() error { return p.caches[herds].Invalidate(ctx, probes...) }); err != nil {
+	err := eventually(ctx, func() error {
+		for range 3 {
+			began := time.Now()
+			if err := p.caches[herds].Invalidate(ctx, probes...); err != nil {
+				return err
+			}
+			if took := time.Since(began); took >= p.timeout {
+				return fmt.Errorf("an invalidation took %v", took)
+			}
+		}
+		return nil
+	})
+	if err != nil {
 		return fmt.Errorf("p%d still cannot invalidate, though every fault has healed: %w", p.id, err)
 	}
 	p.end(e, history.OK)

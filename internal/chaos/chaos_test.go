@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 func TestRandomFaults(t *testing.T) {
 	t.Parallel()
 	testserver.Redis(t).Stop() // It skips the test if there is no server to run.
-	for _, topology := range []Topology{Standalone} {
+	for _, topology := range []Topology{Standalone, Cluster} {
 		t.Run(string(topology), func(t *testing.T) {
 			t.Logf("to replay: go test ./internal/chaos -run '^%s$' -seed %d", t.Name(), *seed)
 			result, err := Run(t.Context(), Config{

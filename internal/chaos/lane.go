@@ -54,7 +54,7 @@ func (l *lane) inject(name, target string, do func() error) error {
 // breakServers does server faults for about this long.
 func (l *lane) breakServers(length time.Duration) error {
 	for end := time.Now().Add(length); time.Now().Before(end) && l.ctx.Err() == nil; {
-		l.wait(3 * l.MaxLag)
+		l.wait(4 * l.MaxLag)
 		primaries, err := l.redis.primaries()
 		if err != nil {
 			return err
@@ -86,7 +86,7 @@ func (l *lane) breakWorkers(stop context.Context, addrs []string) (err error) {
 	if l.Worker != nil {
 		faults = append(faults, freeze, kill)
 	}
-	for ; stop.Err() == nil && err == nil; l.wait(l.MaxLag) {
+	for ; stop.Err() == nil && err == nil; l.wait(2 * l.MaxLag) {
 		switch m, kind := pick(l, l.members), deal(l, faults); kind {
 		case kill:
 			err = l.replaceWorker()

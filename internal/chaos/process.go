@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -50,11 +51,14 @@ var errSource = errors.New("the source is on fire")
 // process is one member of the fleet. Its methods call Larder and record what happened.
 type process struct {
 	*world
-	id     uint16
-	store  *redisstore.Store
-	caches [cacheCount]*larder.Cache[uint32, value]
+	id      uint16
+	store   *redisstore.Store
+	timeout time.Duration // the store's
+	caches  [cacheCount]*larder.Cache[uint32, value]
 	// query runs in each load, after the source was read. It makes the load slow, or fails it.
 	query func(cacheID) error
+	// setbacks counts the invalidations and Syncs that did not get through.
+	setbacks atomic.Uint64
 }
 
 func newProcess(w *world, id uint16, client redis.UniversalClient, opts redisstore.Options, query func(cacheID) error) (*process, error) {
@@ -63,7 +67,7 @@ func newProcess(w *world, id uint16, client redis.UniversalClient, opts redissto
 	if err != nil {
 		return nil, err
 	}
-	p := &process{world: w, id: id, store: store, query: query}
+	p := &process{world: w, id: id, store: store, timeout: opts.Timeout, query: query}
 	for c := range cacheCount {
 		if p.caches[c], err = larder.New(p.options(c, opts.Logger)); err != nil {
 			return nil, errors.Join(err, p.close())

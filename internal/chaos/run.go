@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/larder/larder/internal/history"
+	"github.com/larder/larder/redisstore"
 )
 
 const (
@@ -79,9 +80,12 @@ func Run(ctx context.Context, config Config) (result *Result, err error) {
 }
 
 func (r *run) spawn() (*member, error) {
+	modes := []redisstore.Mode{redisstore.PubSub, redisstore.Tracking, redisstore.TTLOnly}
+	mode := modes[int(r.spawned)%len(modes)]
 	r.spawned++
+	r.log.Notef("p%d starts in mode %v", r.spawned, mode)
 	return spawn(r.ctx, r.Worker, Setup{
-		Dir: r.dir, ID: r.spawned, Seed: r.Seed, Mode: int(r.spawned-1) % 3, MaxLag: r.MaxLag,
+		Dir: r.dir, ID: r.spawned, Seed: r.Seed, Mode: mode, MaxLag: r.MaxLag,
 		Topology: r.Topology, Addrs: r.redis.addrs, Primary: r.redis.primaryName,
 	})
 }

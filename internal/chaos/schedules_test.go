@@ -184,6 +184,7 @@ var schedules = map[string]func(s *scene, a, b *actor){
 		a.read(users, 1)
 		s.do("SAVE")
 		b.change(users, 1)
+		s.must(b.close()) // It would repeat its recent invalidations.
 		s.server.Stop()
 		s.server.Start()
 		s.join().read(users, 1)
@@ -227,6 +228,15 @@ var schedules = map[string]func(s *scene, a, b *actor){
 		if history.Now() < calm.Start.Add(leaseLife) {
 			a.end(calm, history.OK)
 		}
+	},
+	"14-batches-that-read-their-own-key": func(s *scene, a, _ *actor) {
+		messages := s.holdAt(&a.messages, "") // The loaders wait for their Sync.
+		for i := range uint64(3) {
+			s.calls.Go(func() { a.getMany(s.ctx, items, []uint32{1, keyCount + 1}) })
+			s.await("the batch's load", func() bool { return a.caches[items].Stats().Loads > 2*i })
+			a.invalidateWithWhole(s.ctx, 1)
+		}
+		messages.open()
 	},
 	"14-three-loads": func(s *scene, a, _ *actor) {
 		load := s.newGate()

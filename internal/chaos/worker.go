@@ -15,6 +15,8 @@ import (
 	"github.com/larder/larder/redisstore"
 )
 
+const defaultTimeout = 200 * time.Millisecond
+
 // Worker is a process as the director sees it. Its methods have the form that net/rpc asks for.
 type Worker struct {
 	*process
@@ -30,7 +32,7 @@ type Setup struct {
 	Dir      string
 	ID       uint16
 	Seed     uint64
-	Mode     int
+	Mode     redisstore.Mode
 	MaxLag   time.Duration
 	Topology Topology
 	Addrs    []string
@@ -55,7 +57,7 @@ func (w *Worker) Open(s Setup, _ *None) error {
 		w.client = redis.NewClient(&redis.Options{Addr: s.Addrs[0], Dialer: w.network.Dial})
 	}
 	w.seed, w.stop = s.Seed, func() {}
-	w.process, err = newProcess(world, s.ID, w.client, redisstore.Options{MaxLag: s.MaxLag}, unevenSource(s.MaxLag))
+	w.process, err = newProcess(world, s.ID, w.client, redisstore.Options{Mode: s.Mode, MaxLag: s.MaxLag, Timeout: defaultTimeout}, unevenSource(s.MaxLag))
 	return err
 }
 

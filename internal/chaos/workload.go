@@ -109,6 +109,7 @@ func (c caller) read(ctx context.Context, cache cacheID, key uint32) {
 func (c caller) writeStep(ctx context.Context) {
 	cache := writeCaches[c.IntN(len(writeCaches))]
 	key := c.key(cache)
+	setbacks := c.setbacks.Load()
 	switch n := c.IntN(2000); {
 	case n == 0:
 		c.clear(ctx, cache)
@@ -124,6 +125,9 @@ func (c caller) writeStep(ctx context.Context) {
 		c.update(ctx, cache, key)
 	}
 	c.read(context.Background(), cache, key)
+	if c.setbacks.Load() > setbacks {
+		time.Sleep(25 * rest) // Calls fail at once while a breaker is open, and would outnumber those that Redis takes.
+	}
 }
 
 // unevenSource makes some loads slow, a few slower than maxLag, and fails some of the quotes.

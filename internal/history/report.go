@@ -131,9 +131,13 @@ func (r *Report) timeline(v violation) string {
 			others = append(others, line(" ", e))
 		}
 	}
+	var previous string
 	for _, note := range r.history.Notes {
 		if note.At >= first.Add(-noteLead) && note.At <= v.event.End.Add(time.Millisecond) {
-			notes = append(notes, Note{note.At, fmt.Sprintf("  %11s %11s  -- %s\n", clock(note.At), "", note.Text)})
+			if note.Text != previous {
+				notes = append(notes, Note{note.At, fmt.Sprintf("  %11s %11s  -- %s\n", clock(note.At), "", note.Text)})
+			}
+			previous = note.Text
 		}
 	}
 	lines = slices.Concat(lines, ends(others), ends(notes))

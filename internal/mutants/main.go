@@ -1,5 +1,6 @@
 // Command mutants shows that the tests of the protocol's rules can fail.
-// It builds Larder with each rule removed, and expects that rule's test to catch it.
+// It builds Larder with each rule removed, and expects that rule's test to catch it,
+// and the checker to find a broken promise in the history of that rule's schedule.
 // Run it from the module's root, with "make mutants". It changes no file.
 package main
 
@@ -10,25 +11,31 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
 // mutant removes one rule by replacing text that occurs once in a file.
+// It must be caught by test, and by the checker in a case of TestSchedule. Either may be empty.
 type mutant struct {
-	test, file, old, new string
+	test, schedule, file, old, new string
 }
+
+func (m mutant) String() string { return strings.TrimSpace(m.test + " " + m.schedule) }
+
+var brokenPromise = regexp.MustCompile(`promise broken: (.*) \(`)
 
 func main() {
 	failed := false
 	for _, m := range mutants {
-		if len(os.Args) > 1 && !strings.Contains(m.test, os.Args[1]) {
+		if len(os.Args) > 1 && !strings.Contains(m.String(), os.Args[1]) {
 			continue
 		}
-		if err := m.try(); err != nil {
-			fmt.Printf("MISSED  %s: %v\n", m.test, err)
+		if verdict, err := m.try(); err != nil {
+			fmt.Printf("MISSED  %v: %v\n", m, err)
 			failed = true
 		} else {
-			fmt.Printf("caught  %s\n", m.test)
+			fmt.Printf("caught  %v%s\n", m, verdict)
 		}
 	}
 	if failed {
@@ -47,27 +54,40 @@ func (m mutant) apply(root string) (string, error) {
 	return strings.Replace(string(source), m.old, m.new, 1), nil
 }
 
-func (m mutant) try() error {
+func (m mutant) try() (verdict string, err error) {
 	mutated, err := m.apply(".")
 	if err != nil {
-		return err
+		return "", err
 	}
 	dir, err := os.MkdirTemp("", "larder-mutant")
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer os.RemoveAll(dir)
 
 	source, overlay := filepath.Join(dir, "source"), filepath.Join(dir, "overlay.json")
 	replace, err := json.Marshal(map[string]map[string]string{"Replace": {m.file: source}})
 	if err = errors.Join(err, os.WriteFile(source, []byte(mutated), 0o600), os.WriteFile(overlay, replace, 0o600)); err != nil {
-		return err
+		return "", err
 	}
-	cmd := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-run", "^"+m.test, ".", "./redisstore")
-	cmd.Env = append(os.Environ(), "LARDER_REQUIRE_SERVERS=1")
-	out, _ := cmd.CombinedOutput() // A failure is the hoped-for result, and the output tells which kind it was.
-	if name, _, _ := strings.Cut(m.test, "/"); !strings.Contains(string(out), "--- FAIL: "+name) {
-		return fmt.Errorf("the test did not fail:\n%s", out)
+	test := func(pattern string, packages ...string) string {
+		cmd := exec.Command("go", append([]string{"test", "-overlay", overlay, "-vet=off", "-count=1", "-run", pattern}, packages...)...)
+		cmd.Env = append(os.Environ(), "LARDER_REQUIRE_SERVERS=1")
+		out, _ := cmd.CombinedOutput() // A failure is the hoped-for result, and the output tells which kind it was.
+		return string(out)
 	}
-	return nil
+	if name, _, _ := strings.Cut(m.test, "/"); name != "" {
+		if out := test("^"+m.test, ".", "./redisstore"); !strings.Contains(out, "--- FAIL: "+name) {
+			return "", fmt.Errorf("the test did not fail:\n%s", out)
+		}
+	}
+	if m.schedule == "" {
+		return "", nil
+	}
+	out := test("^TestSchedule$/^"+m.schedule+"$", "./internal/chaos")
+	broken := brokenPromise.FindStringSubmatch(out)
+	if broken == nil {
+		return "", fmt.Errorf("the checker found no broken promise:\n%s", out)
+	}
+	return ": breaks " + broken[1], nil
 }

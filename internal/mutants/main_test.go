@@ -5,7 +5,7 @@ import "testing"
 func TestEveryMutantStillApplies(t *testing.T) {
 	for _, m := range mutants {
 		if _, err := m.apply("../.."); err != nil {
-			t.Errorf("%s: %v", m.test, err)
+			t.Errorf("%v: %v", m, err)
 		}
 	}
 }
