@@ -52,7 +52,7 @@ func deploy(ctx context.Context, topology Topology) (*deployment, error) {
 	case Sentinel:
 		return deploySentinel(ctx)
 	case Cluster:
-		c, err := redisproc.NewCluster(3, 1, "--cluster-node-timeout", "5000")
+		c, err := redisproc.NewCluster(3, 1, "--cluster-node-timeout", "3000")
 		if err != nil {
 			return nil, err
 		}

@@ -28,6 +28,9 @@ func (r *Result) FaultCount() (n int) {
 	return n
 }
 
+// LeakRounds is how many rounds it takes to tell a leak from warming up.
+const LeakRounds = 6
+
 // gauge is something that must stay flat. It may grow by a quarter plus its margin, as pools and tables fill.
 type gauge struct {
 	name   string
@@ -51,7 +54,7 @@ func (g gauge) series(usage []Usage) []int {
 // grew compares the lowest of the last third of the rounds with the highest of the first, since a leak never comes down.
 func (g gauge) grew(values []int) bool {
 	third := (len(values) + 2) / 3
-	return third > 0 && slices.Min(values[len(values)-third:]) > slices.Max(values[:third])*5/4+g.margin
+	return len(values) >= LeakRounds && slices.Min(values[len(values)-third:]) > slices.Max(values[:third])*5/4+g.margin
 }
 
 // Err returns the promises that were broken, and what leaked.

@@ -28,8 +28,8 @@ type Config struct {
 	Topology Topology
 	// Seed chooses the faults and each caller's calls. Their timing is the machine's.
 	Seed uint64
-	// The run does rounds until it has had this many operations and faults.
-	Operations, Faults int
+	// The run does rounds until it has had this many operations, faults and rounds.
+	Operations, Faults, Rounds int
 	// Round is how long the faults of each round go on.
 	Round  time.Duration
 	MaxLag time.Duration
@@ -99,7 +99,7 @@ func (r *run) play(result *Result) error {
 		r.members = append(r.members, m)
 	}
 	servers, workers := r.newLane(1), r.newLane(2)
-	for result.FaultCount() < r.Faults || r.log.Operations() < r.Operations {
+	for round := 0; round < r.Rounds || result.FaultCount() < r.Faults || r.log.Operations() < r.Operations; round++ {
 		err := r.storm(servers, workers)
 		maps.Copy(result.Faults, servers.done)
 		maps.Copy(result.Faults, workers.done)

@@ -200,7 +200,7 @@ func (l *lane) reshardSlowly(from *redisproc.Server) error {
 }
 
 func (l *lane) grow(from *redisproc.Server) error {
-	const maxServers = 8
+	const maxServers = 7
 	if len(l.redis.cluster.Servers) >= maxServers {
 		return errNotHere
 	}

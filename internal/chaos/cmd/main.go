@@ -25,13 +25,15 @@ type flags struct {
 	Seed       uint64           `help:"Chooses the faults and the calls. Default: a random one."`
 	Operations uint             `default:"10000000" help:"Reads, invalidations and Syncs to check, in all."`
 	Faults     uint             `default:"500" help:"Faults to inject, in all."`
+	Rounds     uint             `default:"${leakRounds}" help:"The fewest rounds in each topology. It takes ${leakRounds} to judge leaks."`
 	Timeout    time.Duration    `default:"30m" help:"Fail if the run takes longer."`
 	Worker     bool             `hidden:""`
 }
 
 func main() {
 	var f flags
-	cli := kong.Parse(&f, kong.Name("chaos"), kong.Description("Checks Larder's promises under faults."))
+	cli := kong.Parse(&f, kong.Name("chaos"), kong.Description("Checks Larder's promises under faults."),
+		kong.Vars{"leakRounds": fmt.Sprint(chaos.LeakRounds)})
 	logging.Disable() // go-redis would report each fault.
 	if f.Worker {
 		debug.SetGCPercent(400) // With so small a heap, the collector would take much of the cores.
@@ -64,7 +66,7 @@ func (f flags) run() error {
 		fmt.Printf("== %s, seed %d\n", topology, f.Seed)
 		began := time.Now()
 		result, err := chaos.Run(ctx, chaos.Config{
-			Topology: topology, Seed: f.Seed, Operations: share(f.Operations), Faults: share(f.Faults),
+			Topology: topology, Seed: f.Seed, Operations: share(f.Operations), Faults: share(f.Faults), Rounds: int(f.Rounds),
 			Round: 5 * time.Second, MaxLag: 300 * time.Millisecond, Worker: []string{self, "--worker"},
 		})
 		if result != nil {
@@ -82,6 +84,9 @@ func (f flags) run() error {
 	if failed != nil {
 		return fmt.Errorf("%v, with --seed %d", failed, f.Seed)
 	}
-	fmt.Printf("ok: %d operations and %d faults, with no violation and no leak\n", operations, faults)
+	fmt.Printf("ok: %d operations and %d faults, with no violation\n", operations, faults)
+	if f.Rounds >= chaos.LeakRounds {
+		fmt.Println("ok: goroutines and heap are flat")
+	}
 	return nil
 }
