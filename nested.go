@@ -16,8 +16,11 @@ import (
 // This file is about loaders that read caches themselves. Such a read must not use a copy
 // that is a message behind, must not queue behind its own parent, and must not wait for itself.
 
-// maxSyncWait bounds how long such a read waits for a heartbeat before it does without older copies.
-const maxSyncWait = 250 * time.Millisecond
+const (
+	maxSyncWait = 250 * time.Millisecond
+	// maxCatchUp is how long such a read waits for a heartbeat before it does without older copies. Its own time for Redis is yet to come.
+	maxCatchUp = 30 * time.Millisecond
+)
 
 // relation is how a key stands to the loads that are waiting for a read of it.
 type relation uint8
@@ -62,7 +65,13 @@ func (c *Cache[K, V]) catchUp(ctx context.Context, parent *loadScope) clock.Time
 	if parent == nil || c.shelf == nil {
 		return 0
 	}
-	run := parent.sync(c.shelf.Link(parent.work.belongsTo(c)))
+	own := parent.work.belongsTo(c)
+	run := parent.sync(c.shelf.Link(own))
+	if !isClosed(run.done) && (!own || !c.hearing.Sharded) { // There it also waits for invalidations that are under way.
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, run.began.Add(maxCatchUp).Sub(clock.Now()))
+		defer cancel()
+	}
 	select {
 	case <-run.done:
 		if run.err == nil {
@@ -74,8 +83,9 @@ func (c *Cache[K, V]) catchUp(ctx context.Context, parent *loadScope) clock.Time
 }
 
 type linkSync struct {
-	done chan struct{}
-	err  error
+	began clock.Time
+	done  chan struct{}
+	err   error
 }
 
 func (s *linkSync) wait() error {
@@ -93,7 +103,7 @@ func (s *loadScope) sync(link store.Link) *linkSync {
 	if s.synced == nil {
 		s.synced = map[store.Link]*linkSync{}
 	}
-	run := &linkSync{done: make(chan struct{})}
+	run := &linkSync{began: clock.Now(), done: make(chan struct{})}
 	s.synced[link] = run
 	go func() {
 		defer close(run.done)

@@ -58,7 +58,7 @@ type eraCheck struct {
 	cmd *redis.Cmd
 }
 
-// era names an era's record.
+// era names an era's record. With no shelf there is none, and only the server's role is checked.
 type era struct {
 	shelf *shelf
 	seat  *seat
@@ -99,7 +99,7 @@ func (b *batcher) send(e *era, bytes int, cmds ...redis.Cmder) parcel {
 	last.cmds = append(last.cmds, cmds...)
 	last.bytes += bytes
 	if e != nil && last.eraOf(*e) == nil {
-		last.eras = append(last.eras, eraCheck{*e, e.shelf.eraCommand(e.seat)})
+		last.eras = append(last.eras, eraCheck{*e, e.command()})
 	}
 	b.startWorker()
 	return parcel{last, b.tick}
@@ -208,7 +208,7 @@ func (p *batch) noteLateSize() {
 		}
 	}
 	for _, check := range p.eras {
-		if largest > 0 {
+		if largest > 0 && check.shelf != nil {
 			check.shelf.noteSize(largest)
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/larder/larder/internal/store"
 )
 
+const listEvery = 30 * time.Second
+
 var (
 	errNoPrimary = errors.New("no primary is known for some of the cluster's slots")
 	errNodeGone  = errors.New("the server is no longer a primary of the cluster")
@@ -45,7 +47,7 @@ func newCluster(s *Store, client *redis.ClusterClient) *cluster {
 		store: s, client: client, detour: newBatcher(s.ctx, client, s.opts.Timeout), search: newBell(),
 		nodes: map[*redis.Client]*node{}, claims: map[*node]claim{},
 	}
-	c.view.Store(newView(nil))
+	c.view.Store(&view{wholeUntil: clock.Now()})
 	return c
 }
 
@@ -62,11 +64,9 @@ func (c *cluster) start(ctx context.Context) error {
 			if !pause(c.store.ctx, backoff, nil) {
 				return
 			}
-			for c.healthy() {
-				select {
-				case <-c.search:
-					backoff = minBackoff / 2
-				case <-c.store.ctx.Done():
+			// Even a healthy cluster is listed now and then, so that former primaries are given up.
+			for due := clock.Now().Add(listEvery); c.healthy() && clock.Now() < due; backoff = minBackoff / 2 {
+				if !pause(c.store.ctx, listEvery, c.search) {
 					return
 				}
 			}
@@ -88,7 +88,7 @@ func (c *cluster) suspect() {
 
 func (c *cluster) healthy() bool {
 	v := c.view.Load()
-	return v.whole && !slices.ContainsFunc(c.all(), (*node).failing) && !v.leadsNowhere()
+	return v.whole && !slices.ContainsFunc(v.owners, (*node).failing) && !v.leadsNowhere()
 }
 
 func (n *node) failing() bool { return n.link.down.Load() || n.breaker.err() != nil }
@@ -129,19 +129,22 @@ func (c *cluster) discover() error {
 	return nil
 }
 
-// report applies a node's line of CLUSTER NODES, or "" if it is no primary.
-func (c *cluster) report(n *node, line string) {
+// report applies a node's lines of CLUSTER NODES, or "" if it is no primary.
+func (c *cluster) report(n *node, lines string) {
 	if c == nil {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	claimed := c.claims[n]
-	if line != claimed.line && (line == "" || n.ctx.Err() == nil) {
+	if lines != claimed.lines && (lines == "" || n.ctx.Err() == nil) {
 		old := claimed
-		claimed = parseClaim(line)
+		claimed = parseClaim(lines)
 		if c.claims[n] = claimed; !claimed.same(old) {
 			before, after := c.view.Load(), newView(c.claims)
+			if after.wholeUntil = before.wholeUntil; before.whole {
+				after.wholeUntil = clock.Now()
+			}
 			c.cut(after, func(slot int) bool {
 				_, wasLeaving := before.leaving[slot]
 				return wasLeaving || !after.seats[slot].continues(before.seats[slot])
@@ -197,8 +200,8 @@ func (c *cluster) sync(ctx context.Context) error {
 			return nil
 		}
 		// A new primary takes a few round trips to find and to link. One that is failing is not waited for.
-		took, all := clock.Now().Sub(began), c.all()
-		if len(all) == 0 || slices.ContainsFunc(all, (*node).failing) || took > min(c.store.opts.Timeout, c.store.opts.MaxLag) ||
+		took, limit := clock.Now().Sub(began), min(c.store.opts.Timeout, c.store.opts.MaxLag)
+		if slices.ContainsFunc(v.owners, (*node).failing) || took > limit || !v.whole && clock.Now().Sub(v.wholeUntil) > limit ||
 			!pause(ctx, time.Millisecond+took/2, nil) {
 			return cmp.Or(err, ctx.Err(), errNoPrimary)
 		}

@@ -257,6 +257,7 @@ func TestRule12ClusterFailoverThatLosesWrites(t *testing.T) {
 		p.wantGet(other, "v0")
 	}
 	f.wantLoads(loads + 2)
+	forEachKey(t, 200, func(string) error { return a.store.Sync(t.Context()) }) // The dead node is still on the client's list.
 
 	// A graceful handover leaves the old primary up, with its subscribers.
 	replica, err = f.ReplicaOf(f.shards[1])
@@ -367,6 +368,81 @@ func TestPageIsNotBuiltBetweenTheStepsOfAClusterInvalidation(t *testing.T) {
 	a.awaitDebtsPaid()
 	b.sync()
 	b.wantGet(page, "v1")
+}
+
+func TestWhatWasSentPastADeadShardIsRepeatedInOrderButNoSetIsUndone(t *testing.T) {
+	f := newClusterFleet(t, 0)
+	a, b := f.join(), f.join()
+	aPages, bPages := a.pages(), b.pages()
+	sessions := open(t, a.store, options{Name: "set"})
+	var key string
+	for owners := []*redisproc.Server{f.shards[0]}; slices.Contains(owners, f.shards[0]); {
+		key, owners = f.keyOn(f.shards[0]), nil
+		for _, cache := range []string{"page", "set"} {
+			owner, err := f.Owner(slotOf("larder:" + cache + ":" + key))
+			check(t, err)
+			owners = append(owners, owner)
+		}
+	}
+	bPages.wantGet(key, "page of v0")
+
+	a.net.Refuse(f.shards[0].Addr)
+	f.write(key, "v1")
+	wantErr(t, a.Invalidate(t.Context(), key), larder.ErrPending)
+	aPages.invalidate(key)
+	check(t, sessions.Set(t.Context(), key, "session"))
+	b.sync()
+	bPages.wantGet(key, "page of v0") // The product's invalidation is still owed.
+	_, err := aPages.Get(t.Context(), key)
+	check(t, err)
+
+	a.net.Heal("")
+	a.awaitDebtsPaid()
+	b.sync()
+	aPages.wantGet(key, "page of v1")
+	bPages.wantGet(key, "page of v1")
+	got, err := open(t, b.store, options{Name: "set"}).Get(t.Context(), key)
+	check(t, err)
+	equal(t, "what was set", got, "session")
+}
+
+func TestRule11PeersExposeADeposedPrimary(t *testing.T) {
+	f := newClusterFleet(t, 1)
+	f.storeOptions.MaxLag = 5 * time.Second
+	a := f.join()
+	deposed := f.shards[0]
+	key := f.keyOn(deposed)
+	a.wantGet(key, "v0")
+
+	// It loses the cluster's bus, and so goes on answering as a primary.
+	replica, err := f.ReplicaOf(deposed)
+	check(t, err)
+	others := slices.DeleteFunc(slices.Clone(f.Servers), func(s *redisproc.Server) bool { return s == deposed })
+	for _, s := range others {
+		id, _ := s.Do("cluster", "myid")
+		_, err = deposed.Do("cluster", "forget", id)
+		check(t, err)
+	}
+	_, err = replica.Do("cluster", "failover", "takeover")
+	check(t, err)
+	id, _ := replica.Do("cluster", "myid")
+	eventually(t, "a peer to hear of it", func() bool {
+		slots, _ := f.shards[1].Do("cluster", "slots")
+		return slices.ContainsFunc(slots.([]any), func(r any) bool { return r.([]any)[2].([]any)[2] == id })
+	})
+	f.write(key, "v1")
+
+	_ = a.store.Sync(t.Context()) // It fails if the client has asked the deposed node for the list of primaries.
+	a.wantGet(key, "v1")
+}
+
+func TestViewHasAKeeperForEverySeat(t *testing.T) {
+	v := newView(map[*node]claim{ // The first two are one node, at two addresses.
+		{}: parseClaim("A a m - 0 0 1 c 0-8000"),
+		{}: parseClaim("A b m - 0 0 2 c 1-8000"),
+		{}: parseClaim("B c m - 0 0 3 c 8001-16383"),
+	})
+	equal(t, "seats with no keeper", slices.IndexFunc(v.seats[:], func(s *seat) bool { return s.keeper == nil }), -1)
 }
 
 func TestClusterClientOnAServerThatIsNoClusterIsRefused(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 // heartbeat's return shows that every invalidation acknowledged before it was sent has been applied.
 type heartbeat struct {
 	id     string
-	sent   clock.Time
+	sent   clock.Time // no later than it left; guarded by the link's mutex while it is pending
 	cmd    *redis.Cmd
 	parcel parcel
 	// returned is closed when it comes back, and lost when the subscription changes before that.
@@ -37,10 +37,10 @@ func (l *link) sync(ctx context.Context) error {
 func (l *link) join() *heartbeat {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	h := l.latest
+	h, now := l.latest, clock.Now()
 	if h == nil || l.pending[h.id] == nil || h.parcel.taken.Load() {
 		l.sent++
-		h = &heartbeat{id: strconv.FormatUint(l.sent, 10), sent: clock.Now(), returned: make(chan struct{}), lost: make(chan struct{})}
+		h = &heartbeat{id: strconv.FormatUint(l.sent, 10), returned: make(chan struct{}), lost: make(chan struct{})}
 		if l.store.opts.Mode == TTLOnly {
 			h.cmd = l.heartbeatCommand("")
 		} else {
@@ -49,6 +49,7 @@ func (l *link) join() *heartbeat {
 		h.parcel = l.node.send(nil, 0, h.cmd)
 		l.latest, l.pending[h.id] = h, h
 	}
+	h.sent = now
 	h.waiters++
 	return h
 }
@@ -74,7 +75,7 @@ func (l *link) await(ctx context.Context, h *heartbeat) error {
 		l.hurry.ring()
 		return fmt.Errorf("%w: not subscribed", errLinkDown)
 	} else if l.store.opts.Mode == TTLOnly {
-		l.applyReport(report, h.sent)
+		l.applyReport(report, h.parcel.sent)
 		return nil
 	}
 

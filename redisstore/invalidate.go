@@ -23,7 +23,7 @@ type target struct{ verb, name string }
 
 // invalidate delivers inv now, or else returns ErrPending and delivers it later.
 func (s *Store) invalidate(ctx context.Context, inv invalidation) error {
-	return s.ledger.attempt(ctx, inv, func() shortfall {
+	return s.ledger.attempt(ctx, inv, true, func() shortfall {
 		if s.cluster != nil {
 			return s.cluster.publish(ctx, inv, allHomes)
 		}
@@ -68,13 +68,15 @@ func (s *Store) publish(ctx context.Context, invs ...invalidation) error {
 	if len(cmds) == 0 {
 		return nil
 	}
-	p := s.only.node.send(nil, bytes, cmds...)
+	// A primary that has been demoted may still take writes.
+	role := era{seat: s.only}
+	p := s.only.node.send(&role, bytes, cmds...)
 	for _, cmd := range cmds {
 		if err := p.result(ctx, cmd); err != nil {
 			return err
 		}
 	}
-	return nil
+	return p.eraOf(role).Err()
 }
 
 func (s *Store) appendDrop(cmds []redis.Cmder, inv invalidation, m string) []redis.Cmder {

@@ -215,7 +215,7 @@ func (s *shelf) wakeup(t *store.Ticket) string {
 func (s *shelf) Replace(ctx context.Context, t *store.Ticket) error {
 	inv := invalidation{s.spec.Name, verbDrop, []string{t.Key}}
 	defer s.tellSuccessor(inv)
-	return s.store.ledger.attempt(ctx, inv, func() shortfall {
+	return s.store.ledger.attempt(ctx, inv, false, func() shortfall {
 		s.following([]*store.Ticket{t}, func([]*store.Ticket) {
 			if err := s.replace(ctx, t); err != nil {
 				fail(t, err)

@@ -121,7 +121,8 @@ func (a *account) set(t target, d debt) {
 }
 
 // attempt runs send, which delivers the invalidation. What cannot be done now is owed.
-func (l *ledger) attempt(ctx context.Context, inv invalidation, send func() shortfall) error {
+// A Set's is not repeatable, since that would delete its value.
+func (l *ledger) attempt(ctx context.Context, inv invalidation, repeatable bool, send func() shortfall) error {
 	var behind error
 	if ctx.Err() == nil && l.indebted.Load() {
 		behind = l.awaitRound(ctx)
@@ -132,10 +133,10 @@ func (l *ledger) attempt(ctx context.Context, inv invalidation, send func() shor
 	} else {
 		short = send()
 	}
-	if short.cause != nil || short.repeat || behind != nil {
+	if short.cause != nil || repeatable && (short.repeat || behind != nil) {
 		return l.owe(inv, short)
 	}
-	if l.store.cluster == nil {
+	if repeatable {
 		l.remember(inv)
 	}
 	return nil
@@ -152,9 +153,12 @@ func (l *ledger) owe(inv invalidation, short shortfall) error {
 		l.accounts[inv.cache] = a
 	}
 	if len(a.debts)+len(inv.names) > maxOwed {
-		all := debt{l.latest, l.latest, allHomes}
+		all := debt{l.latest, l.latest, 0}
+		if short.cause != nil {
+			all.missed = allHomes
+		}
 		for _, d := range a.debts {
-			all.first = min(all.first, d.first)
+			all.first, all.missed = min(all.first, d.first), all.missed|d.missed
 		}
 		*a = account{debts: map[target]debt{}}
 		a.set(target{verbClear, ""}, all)
@@ -182,6 +186,9 @@ func (l *ledger) owe(inv invalidation, short shortfall) error {
 
 // remember notes a delivery for repeatSince.
 func (l *ledger) remember(inv invalidation) {
+	if l.store.cluster != nil {
+		return // A cluster's primary stops taking writes before it is replaced.
+	}
 	l.recentMu.Lock()
 	defer l.recentMu.Unlock()
 	l.recent, l.names = append(l.recent, delivery{inv, clock.Now()}), l.names+len(inv.names)

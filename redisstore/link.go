@@ -170,7 +170,7 @@ func (s *subscription) dispatch(m *redis.Message) error {
 	switch m.Channel {
 	case s.channel:
 		id, report, _ := strings.Cut(m.Payload, " ")
-		if !strings.Contains(report, s.nodeID) {
+		if _, self, _ := strings.Cut(report, " "); !strings.HasPrefix(self, s.nodeID) {
 			return fmt.Errorf("%w: another node has this address now", errLinkDown)
 		}
 		if s.tracker != nil {

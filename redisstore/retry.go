@@ -106,10 +106,12 @@ func (l *ledger) flush() error {
 		if err := l.store.publish(l.store.ctx, invs...); err != nil {
 			return fmt.Errorf("cache %q: %w", chunk[0].cache, err)
 		}
-		l.update(chunk, func(debt, target) debt { return debt{} })
 		for _, inv := range invs {
-			l.remember(inv)
+			if l.remember(inv); l.store.cluster != nil {
+				l.store.apply(inv) // What is only repeated has been read from Redis meanwhile.
+			}
 		}
+		l.update(chunk, func(debt, target) debt { return debt{} })
 	}
 	return nil
 }

@@ -171,8 +171,11 @@ func (m moment) skew() time.Duration {
 	return time.Duration(m.millis)*time.Millisecond - time.Duration(m.received)
 }
 
-func (s *shelf) eraCommand(at *seat) *redis.Cmd {
-	if at.keeperSeat != nil {
+func (e era) command() *redis.Cmd {
+	s, at := e.shelf, e.seat
+	if s == nil {
+		return roleScript.call(1, at.node.link.channel) // Some hosts run no script without a key.
+	} else if at.keeperSeat != nil {
 		return eraScript.call(0, 0, "", at.epoch)
 	}
 	return eraScript.call(1, s.store.eraKey(s.spec.Name, at.home), s.eraLife, s.store.newToken(), at.epoch)

@@ -25,6 +25,7 @@ var (
 	replaceScript    = newScript("lease", "replace")
 	invalidateScript = newScript("invalidate")
 	eraScript        = newScript("history", "era")
+	roleScript       = newScript("history", "role")
 	untagScript      = newScript("tag", "untag")
 	vouchScript      = newScript("tag", "vouch")
 	shareScript      = newScript("share")
@@ -32,7 +33,7 @@ var (
 
 	allScripts = []*script{
 		claimScript, watchScript, renewScript, fillScript, releaseScript,
-		replaceScript, invalidateScript, eraScript, heartbeatScript, shareScript, untagScript, vouchScript,
+		replaceScript, invalidateScript, eraScript, roleScript, heartbeatScript, shareScript, untagScript, vouchScript,
 	}
 )
 

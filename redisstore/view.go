@@ -15,6 +15,8 @@ type view struct {
 	seats  [slotCount]*seat // nil where no primary is known
 	owners []*node
 	whole  bool // every slot has a seat
+	// wholeUntil, if it is not whole, is when the last view that was ended.
+	wholeUntil clock.Time
 	// leaving has the slots that are being moved, and the seat that each goes to, or nil if that is unknown.
 	leaving map[int]*seat
 }
@@ -33,17 +35,23 @@ type seat struct {
 
 // claim is what a primary says of itself.
 type claim struct {
-	line    string
+	lines   string
 	at      clock.Time
 	id      string
 	epoch   int64
 	ranges  [][2]int
 	leaving map[int]string // to the node with this id
+	// hearsay is what it says of the peer whose slots are the newest. A deposed primary may not know that it is.
+	hearsay *claim
 }
 
-// parseClaim reads a line of CLUSTER NODES, and skips what it does not know.
-func parseClaim(line string) claim {
-	c := claim{line: line, at: clock.Now(), leaving: map[int]string{}}
+// parseClaim reads a heartbeat's lines of CLUSTER NODES, and skips what it does not know.
+func parseClaim(lines string) claim {
+	c := claim{lines: lines, at: clock.Now(), leaving: map[int]string{}}
+	line, peer, _ := strings.Cut(lines, "\n")
+	if peer != "" {
+		c.hearsay = new(parseClaim(peer))
+	}
 	fields := strings.Fields(line)
 	if len(fields) < 8 {
 		return c
@@ -70,7 +78,16 @@ func parseClaim(line string) claim {
 }
 
 func (c claim) same(other claim) bool {
-	return c.id == other.id && c.epoch == other.epoch && slices.Equal(c.ranges, other.ranges) && maps.Equal(c.leaving, other.leaving)
+	return c.id == other.id && c.epoch == other.epoch && slices.Equal(c.ranges, other.ranges) && maps.Equal(c.leaving, other.leaving) &&
+		(c.hearsay == nil) == (other.hearsay == nil) && (c.hearsay == nil || c.hearsay.same(*other.hearsay))
+}
+
+func (c claim) eachSlot(visit func(slot int)) {
+	for _, r := range c.ranges {
+		for slot := r[0]; slot <= r[1]; slot++ {
+			visit(slot)
+		}
+	}
 }
 
 // newView settles rival claims as Redis does: the higher epoch wins.
@@ -79,15 +96,19 @@ func newView(claims map[*node]claim) *view {
 	nodes := slices.SortedFunc(maps.Keys(claims), func(a, b *node) int {
 		return cmp.Or(cmp.Compare(claims[a].epoch, claims[b].epoch), cmp.Compare(claims[a].at, claims[b].at))
 	})
-	byID := map[string]*seat{}
+	byID, all := map[string]*seat{}, []*seat(nil)
 	for _, n := range nodes {
-		c := claims[n]
-		s := &seat{node: n, epoch: c.epoch}
-		byID[c.id] = s
-		for _, r := range c.ranges {
-			for slot := r[0]; slot <= r[1]; slot++ {
-				v.seats[slot] = s
-			}
+		s := &seat{node: n, epoch: claims[n].epoch}
+		byID[claims[n].id], all = s, append(all, s)
+		claims[n].eachSlot(func(slot int) { v.seats[slot] = s })
+	}
+	for _, c := range claims {
+		if h := c.hearsay; h != nil && (byID[h.id] == nil || byID[h.id].epoch < h.epoch) {
+			h.eachSlot(func(slot int) {
+				if s := v.seats[slot]; s != nil && s != byID[h.id] && s.epoch < h.epoch {
+					v.seats[slot] = nil
+				}
+			})
 		}
 	}
 	for n, c := range claims {
@@ -97,7 +118,7 @@ func newView(claims map[*node]claim) *view {
 			}
 		}
 	}
-	v.assignHomes(byID)
+	v.assignHomes(all)
 
 	for slot, s := range v.seats {
 		if s != nil && (slot == 0 || v.seats[slot-1] != s) && !slices.Contains(v.owners, s.node) {
@@ -108,7 +129,7 @@ func newView(claims map[*node]claim) *view {
 	return v
 }
 
-func (v *view) assignHomes(all map[string]*seat) {
+func (v *view) assignHomes(all []*seat) {
 	var first *seat
 	for home, tag := range homeTags() {
 		slot := homeSlot(home)

@@ -68,7 +68,7 @@ func join[K comparable, T any](f *Flight[K, T], kind Kind, since clock.Time) (jo
 		if f.joinedAs() != kind {
 			continue
 		}
-		if f.queued || !f.detached && f.Began() > since {
+		if f.queued && since != clock.Never || !f.detached && f.Began() > since {
 			f.waiters++
 			return f, 0
 		}
@@ -83,6 +83,8 @@ func (t *Table[K, T]) Loading(key K) bool {
 }
 
 // Start is Join that otherwise adds fresh, whose Key, Kind and Task are set and which has begun.
+//
+// With since at clock.Never it always starts at once, since the flights that it would queue behind may be waiting for it.
 //
 // Before adding, it asks arrived whether the caller's copy is there after all. Without that:
 // the caller misses, a flight stores the copy and finishes, and the caller loads again.
@@ -105,7 +107,7 @@ func (t *Table[K, T]) Start(fresh *Flight[K, T], since clock.Time, arrived func(
 
 	fresh.shard, fresh.next, fresh.waiters = s, head, 1
 	fresh.done = make(chan struct{})
-	fresh.queued = fresh.Kind == Load && running >= MaxPerKey
+	fresh.queued = fresh.Kind == Load && running >= MaxPerKey && since != clock.Never
 	if s.flights == nil {
 		s.flights = map[K]*Flight[K, T]{}
 	}
@@ -124,18 +126,25 @@ func (t *Table[K, T]) Finish(f *Flight[K, T], keep func()) (turn *Flight[K, T]) 
 	if !f.detached {
 		keep()
 	}
-	head := s.flights[f.Key]
+	head, running := s.flights[f.Key], 0
 	for link := &head; *link != nil; {
 		other := *link
 		if other == f {
 			*link = f.next
 			continue
 		}
-		if other.queued && f.joinedAs() == Load {
-			other.queued, turn = false, other
-			other.Begin(clock.Now())
+		if other.queued {
+			turn = other
+		} else if other.joinedAs() == Load {
+			running++
 		}
 		link = &other.next
+	}
+	if turn != nil && running < MaxPerKey {
+		turn.queued = false
+		turn.Begin(clock.Now())
+	} else {
+		turn = nil
 	}
 	if head == nil {
 		delete(s.flights, f.Key)

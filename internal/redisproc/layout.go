@@ -80,7 +80,7 @@ func (c *Cluster) seenBy(observer *Server) (layout, error) {
 			}
 		}
 		live := n.server.live()
-		n.suspect = live && strings.Contains(f[2], "fail")
+		n.suspect = live && strings.Contains(","+f[2], ",fail")
 		if strings.Contains(f[2], "slave") {
 			n.follows = f[3]
 			followed[n.follows] = followed[n.follows] || live
