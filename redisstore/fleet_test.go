@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"sync"
 	"testing"
@@ -49,14 +50,16 @@ type fleet struct {
 func newFleet(t *testing.T, serverArgs ...string) *fleet {
 	t.Parallel()
 	server := testserver.Redis(t, serverArgs...)
-	f := &fleet{
-		t: t, server: server, redis: server.Client(), rows: map[string]string{},
-		storeOptions: Options{MaxLag: time.Hour, Timeout: time.Hour, Logger: quiet},
-	}
+	f := fleetOn(t, server)
+	f.redis = server.Client()
 	for _, s := range allScripts { // Or a held pipeline would be the one that finds them missing.
 		check(t, f.redis.ScriptLoad(t.Context(), s.source).Err())
 	}
 	return f
+}
+
+func fleetOn(t *testing.T, server *testserver.Server) *fleet {
+	return &fleet{t: t, server: server, rows: map[string]string{}, storeOptions: Options{MaxLag: time.Hour, Timeout: time.Hour, Logger: quiet}}
 }
 
 // write changes the source and tells nobody.
@@ -129,8 +132,22 @@ type process struct {
 	store *Store
 }
 
-func (f *fleet) newStore() (*Store, *wire) {
-	client := f.server.Client()
+// dial returns a client of the fleet's server, with changed options.
+func (f *fleet) dial(change func(*redis.Options)) *redis.Client {
+	o := &redis.Options{Addr: f.server.Addr}
+	change(o)
+	return closing(f.t, redis.NewClient(o))
+}
+
+func closing[C io.Closer](t *testing.T, c C) C {
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+func (f *fleet) newStore() (*Store, *wire) { return f.storeOn(f.server.Client()) }
+
+func (f *fleet) storeOn(client *redis.Client) (*Store, *wire) {
+	f.t.Helper()
 	w := newWire(f.t, client)
 	s, err := New(client, f.storeOptions)
 	check(f.t, err)
@@ -140,9 +157,23 @@ func (f *fleet) newStore() (*Store, *wire) {
 
 func (f *fleet) start(changes ...func(*options)) *process {
 	f.t.Helper()
-	s, w := f.newStore()
+	return f.startOn(f.server.Client(), changes...)
+}
+
+func (f *fleet) startIn(mode Mode, changes ...func(*options)) *process {
+	f.t.Helper()
+	defer func(old Mode) { f.storeOptions.Mode = old }(f.storeOptions.Mode)
+	f.storeOptions.Mode = mode
+	return f.start(changes...)
+}
+
+func (f *fleet) startOn(client *redis.Client, changes ...func(*options)) *process {
+	f.t.Helper()
+	s, w := f.storeOn(client)
 	p := &process{wire: w, t: f.t, store: s}
-	p.awaitLink()
+	if s.opts.Mode != TTLOnly {
+		p.awaitLink()
+	}
 	opts := options{Name: "c", Load: f.load}
 	for _, change := range changes {
 		change(&opts)
@@ -173,6 +204,14 @@ func open[K comparable, V any](t *testing.T, s *Store, opts larder.Options[K, V]
 func (p *process) wantGet(key, want string) {
 	p.t.Helper()
 	p.startGet(key).want(want)
+}
+
+func (p *process) wantCopy(key, want string) {
+	p.t.Helper()
+	got, info, err := p.GetInfo(p.t.Context(), key)
+	check(p.t, err)
+	equal(p.t, "value", got, want)
+	equal(p.t, "origin", info.From, larder.FromMemory)
 }
 
 func (p *process) invalidate(keys ...string) {

@@ -29,6 +29,7 @@ type stopwatch struct {
 	tick    *tick // the next one
 	silence int   // ticks since the node last answered
 	probing bool
+	alive   clock.Time // when the latest probe to be answered was sent
 }
 
 // tick is one step of a stopwatch, in a chain. next is set when passed is closed.
@@ -55,13 +56,16 @@ func (b *batcher) onTick() {
 	runtime.Gosched() // The reply may be here, with its reader waiting for a processor.
 	b.mu.Lock()
 	lost, queued := b.advance()
+	alive := b.alive
 	b.mu.Unlock()
 	if len(lost) == 0 {
 		return
 	}
 	err := fmt.Errorf("no reply from Redis in %v", b.timeout)
 	for _, p := range lost {
-		b.breaker.record(err)
+		if alive < p.sent { // Otherwise the fault is the batch's, such as a reply of a size that nobody expected.
+			b.breaker.record(err)
+		}
 		p.abandon()
 	}
 	for _, p := range append(lost, queued...) {
@@ -81,7 +85,9 @@ func (b *batcher) advance() (lost, queued []*batch) {
 	b.running = slices.DeleteFunc(b.running, func(p *batch) bool {
 		if now.Sub(p.sent) > time.Duration(p.bytes)*timePerByte+time.Duration(len(p.cmds))*timePerCmd {
 			p.strikes, late = p.strikes+1, true
-		} else if b.silence >= ticksPerTimeout/8 && b.breaker != nil && !b.probing {
+		}
+		doubt := p.strikes == 0 && b.silence >= ticksPerTimeout/8 || p.strikes >= ticksPerTimeout/2 && b.alive < p.sent
+		if doubt && b.breaker != nil && !b.probing {
 			b.probing = true
 			go b.seekSignOfLife()
 		}
@@ -107,11 +113,12 @@ func (b *batcher) advance() (lost, queued []*batch) {
 
 // seekSignOfLife tells a large transfer from a dead server, by asking on another connection.
 func (b *batcher) seekSignOfLife() {
+	sent := clock.Now()
 	alive := b.breaker.probe() == nil
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.probing = false; alive {
-		b.silence = 0
+		b.silence, b.alive = 0, sent
 	}
 }
 
