@@ -57,6 +57,8 @@ type process struct {
 	caches  [cacheCount]*larder.Cache[uint32, value]
 	// query runs in each load, after the source was read. It makes the load slow, or fails it.
 	query func(cacheID) error
+	// beforeParts, if set, runs in each load before it reads another value.
+	beforeParts func()
 	// setbacks counts the invalidations and Syncs that did not get through.
 	setbacks atomic.Uint64
 }
@@ -122,6 +124,9 @@ func (p *process) load(ctx context.Context, c cacheID, keys []uint32) (map[uint3
 	parts := make([]history.Time, len(keys))
 	for i, key := range keys {
 		if part, ok := partOf(c, key); ok {
+			if p.beforeParts != nil {
+				p.beforeParts()
+			}
 			v, err := p.get(ctx, items, part)
 			if err != nil && !errors.Is(err, larder.ErrNotFound) {
 				return nil, err

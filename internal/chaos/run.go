@@ -157,10 +157,12 @@ func (r *run) calm() error {
 	if err := r.all("Deliver"); err != nil {
 		return err
 	}
+	r.log.Notef("nothing is owed")
 	sleep(r.ctx, r.MaxLag)
 	if err := r.all("Sweep"); err != nil {
 		return err
 	}
+	r.log.Notef("every key has been read")
 	return eventually(r.ctx, r.stampede)
 }
 

@@ -132,6 +132,15 @@ func (s *scene) holdLoad() *gate {
 	return g
 }
 
+// holdParts holds every load that is built from another value, before it reads that.
+func (s *scene) holdParts(actors ...*actor) *gate {
+	g := s.newGate()
+	for _, a := range actors {
+		a.beforeParts = g.pass
+	}
+	return g
+}
+
 func (s *scene) query(cacheID) error {
 	select {
 	case g := <-s.loads:
@@ -166,7 +175,7 @@ func (s *scene) join() *actor {
 	return a
 }
 
-func (a *actor) read(c cacheID, key uint32) { _, _ = a.getInfo(a.s.ctx, c, key) }
+func (a *actor) read(c cacheID, key uint32) { _, _ = a.get(a.s.ctx, c, key) }
 
 // startRead returns once the read has begun or joined a flight, or has ended.
 func (a *actor) startRead(c cacheID, key uint32) {
@@ -184,6 +193,13 @@ func (a *actor) startLoad(c cacheID, key uint32) *gate {
 	a.startRead(c, key)
 	load.await()
 	return load
+}
+
+// startBatch returns once the items have gone to the loader.
+func (a *actor) startBatch(keys ...uint32) {
+	before := a.caches[items].Stats().Loads
+	a.s.calls.Go(func() { a.getMany(a.s.ctx, items, keys) })
+	a.s.await("the batch's load", func() bool { return a.caches[items].Stats().Loads > before })
 }
 
 func (a *actor) change(c cacheID, key uint32) { a.update(a.s.ctx, c, key) }

@@ -157,12 +157,19 @@ var schedules = map[string]func(s *scene, a, b *actor){
 		b.read(pages, 1)
 	},
 	"10-parents-hold-every-slot": func(s *scene, a, _ *actor) {
-		messages := s.holdAt(&a.messages, "") // The parents wait for their Sync.
+		parts := s.holdParts(a)
 		for i := range uint32(cacheRules[items].MaxLoads) {
-			a.startRead(items, keyCount+i)
-			s.await("the parent's load", func() bool { return a.caches[items].Stats().Loads > uint64(i) })
+			a.startBatch(keyCount + i)
 		}
-		messages.open()
+		parts.open()
+	},
+	"10-batches-that-hold-each-others-parts": func(s *scene, a, b *actor) {
+		parts := s.holdParts(a, b)
+		a.startBatch(1, keyCount+2)
+		b.startBatch(2, keyCount+1)
+		a.startRead(items, 2)
+		b.startRead(items, 1)
+		parts.open()
 	},
 	"11-link-outlives-failover": func(s *scene, a, b *actor) {
 		a.read(private, 1)
@@ -230,13 +237,12 @@ var schedules = map[string]func(s *scene, a, b *actor){
 		}
 	},
 	"14-batches-that-read-their-own-key": func(s *scene, a, _ *actor) {
-		messages := s.holdAt(&a.messages, "") // The loaders wait for their Sync.
-		for i := range uint64(3) {
-			s.calls.Go(func() { a.getMany(s.ctx, items, []uint32{1, keyCount + 1}) })
-			s.await("the batch's load", func() bool { return a.caches[items].Stats().Loads > 2*i })
+		parts := s.holdParts(a)
+		for range 3 {
+			a.startBatch(1, keyCount+1)
 			a.invalidateWithWhole(s.ctx, 1)
 		}
-		messages.open()
+		parts.open()
 	},
 	"14-three-loads": func(s *scene, a, _ *actor) {
 		load := s.newGate()

@@ -82,7 +82,7 @@ func (c caller) readStep(ctx context.Context) {
 	c.read(ctx, cache, key)
 	// A read that races with an invalidation may give an old value. Only the next ones show whether it was kept.
 	for range c.IntN(2 * rereads) {
-		_, _ = c.getInfo(ctx, cache, key)
+		_, _ = c.get(ctx, cache, key)
 	}
 }
 

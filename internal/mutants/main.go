@@ -7,6 +7,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,12 +24,18 @@ type mutant struct {
 
 func (m mutant) String() string { return strings.TrimSpace(m.test + " " + m.schedule) }
 
+// unoptimized shortens each rebuild, which is most of the time that a mutant takes.
+const unoptimized = "-gcflags=./...=-N -l -dwarf=false"
+
+var checkerOnly = flag.Bool("checker", false, "run only the schedules, and not the rules' own tests")
+
 var brokenPromise = regexp.MustCompile(`promise broken: (.*) \(`)
 
 func main() {
+	flag.Parse()
 	failed := false
 	for _, m := range mutants {
-		if len(os.Args) > 1 && !strings.Contains(m.String(), os.Args[1]) {
+		if !strings.Contains(m.String(), flag.Arg(0)) || *checkerOnly && m.schedule == "" {
 			continue
 		}
 		if verdict, err := m.try(); err != nil {
@@ -71,12 +78,13 @@ func (m mutant) try() (verdict string, err error) {
 		return "", err
 	}
 	test := func(pattern string, packages ...string) string {
-		cmd := exec.Command("go", append([]string{"test", "-overlay", overlay, "-vet=off", "-count=1", "-run", pattern}, packages...)...)
+		args := []string{"test", "-overlay", overlay, unoptimized, "-vet=off", "-count=1", "-run", pattern}
+		cmd := exec.Command("go", append(args, packages...)...)
 		cmd.Env = append(os.Environ(), "LARDER_REQUIRE_SERVERS=1")
 		out, _ := cmd.CombinedOutput() // A failure is the hoped-for result, and the output tells which kind it was.
 		return string(out)
 	}
-	if name, _, _ := strings.Cut(m.test, "/"); name != "" {
+	if name, _, _ := strings.Cut(m.test, "/"); name != "" && !*checkerOnly {
 		if out := test("^"+m.test, ".", "./redisstore"); !strings.Contains(out, "--- FAIL: "+name) {
 			return "", fmt.Errorf("the test did not fail:\n%s", out)
 		}
