@@ -48,13 +48,24 @@ func (w *Worker) Open(s Setup, _ *None) error {
 	if err != nil {
 		return err
 	}
+	// The pools take minutes to fill. With the default 256 KiB for each connection, that would look like a leak, or hide one.
+	const buffer = 4096
 	switch s.Topology {
 	case Sentinel:
-		w.client = redis.NewFailoverClient(&redis.FailoverOptions{MasterName: s.Primary, SentinelAddrs: s.Addrs, Dialer: w.network.Dial})
+		w.client = redis.NewFailoverClient(&redis.FailoverOptions{
+			MasterName: s.Primary, SentinelAddrs: s.Addrs, Dialer: w.network.Dial,
+			ReadBufferSize: buffer, WriteBufferSize: buffer, PipelineReadBufferSize: buffer, PipelineWriteBufferSize: buffer,
+		})
 	case Cluster:
-		w.client = redis.NewClusterClient(&redis.ClusterOptions{Addrs: s.Addrs, Dialer: w.network.Dial})
+		w.client = redis.NewClusterClient(&redis.ClusterOptions{
+			Addrs: s.Addrs, Dialer: w.network.Dial,
+			ReadBufferSize: buffer, WriteBufferSize: buffer, PipelineReadBufferSize: buffer, PipelineWriteBufferSize: buffer,
+		})
 	default:
-		w.client = redis.NewClient(&redis.Options{Addr: s.Addrs[0], Dialer: w.network.Dial})
+		w.client = redis.NewClient(&redis.Options{
+			Addr: s.Addrs[0], Dialer: w.network.Dial,
+			ReadBufferSize: buffer, WriteBufferSize: buffer, PipelineReadBufferSize: buffer, PipelineWriteBufferSize: buffer,
+		})
 	}
 	w.seed, w.stop = s.Seed, func() {}
 	w.process, err = newProcess(world, s.ID, w.client, redisstore.Options{Mode: s.Mode, MaxLag: s.MaxLag, Timeout: defaultTimeout}, unevenSource(s.MaxLag))
