@@ -56,12 +56,12 @@ func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
 	case ownKey:
 		l.err = c.wrap(errOwnKey)
 	case ownBatch:
-		started = c.startFlight(r, l, clock.Never, true)
+		started = c.startFlight(r, l, clock.Never)
 	default:
 		if l.flight = c.flights.Join(l.key, r.kind, since); l.flight != nil {
 			r.coalesced++
 		} else {
-			started = c.startFlight(r, l, since, rel == ownCache)
+			started = c.startFlight(r, l, since)
 		}
 	}
 
@@ -70,6 +70,9 @@ func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
 		l.flight.Leave()
 		l.flight = nil
 		return c.board(r, l)
+	}
+	if l.flight != nil && rel == ownCache && !started {
+		l.flight.Wake() // If it waits for a lease, it must not any more.
 	}
 	if l.from != FromMemory {
 		r.misses++
@@ -82,7 +85,7 @@ func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
 	return started
 }
 
-func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Time, impatient bool) (started bool) {
+func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Time) (started bool) {
 	kind := r.kind
 	if r.untraced && kind == flight.Load {
 		kind = flight.Untraced
@@ -97,7 +100,6 @@ func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Tim
 		}
 		return false
 	}
-	f.Task.impatient = impatient
 
 	var role flight.Role
 	var cp localCopy[K, V]
@@ -158,7 +160,7 @@ func (c *Cache[K, V]) useFallback(r *reader[V], l *lookup[K, V]) bool {
 	var cp localCopy[K, V]
 	stale := l.flight.Task.fallback.Load()
 	if stale == nil || stale.fetched <= r.since || l.flight.Detached() || c.outdated(stale) {
-		if stale = &cp.result; !c.findCopy(&cp, l.key, r.since) {
+		if stale = &cp.result; !c.findCopy(&cp, l.key, r.since) || c.hearing.Deaf && r.began >= cp.trustedUntil {
 			return false
 		}
 	}

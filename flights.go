@@ -29,8 +29,6 @@ type task[V any] struct {
 	refresh refresh // for flights of that kind
 	// untraced is set if the result is not to be kept.
 	untraced bool
-	// impatient is set under a batch of the same cache, which may itself hold up the lease that this flight would wait for.
-	impatient bool
 	// errand is nil unless values go to Redis.
 	errand     *errand
 	dependents dependents

@@ -99,19 +99,24 @@ func (l listener[K, V]) Holds(text string) bool {
 	return err == nil && (l.c.flights.Any(key, func(*flightOf[K, V]) bool { return true }) || l.c.findCopy(new(localCopy[K, V]), key, 0))
 }
 
-func (l listener[K, V]) Written(text string, at clock.Time, found store.Marks) {
+func (l listener[K, V]) Written(text string, at clock.Time, found store.Marks, patient bool) bool {
 	c := l.c
 	key, _ := c.keys.Decode(text) // Holds has.
 	var cp localCopy[K, V]
-	switch outdated := c.flights.Any(key, func(f *flightOf[K, V]) bool {
+	outdated := c.flights.Any(key, func(f *flightOf[K, V]) bool {
 		return f.Task.created <= at && f.Task.errand.Marks().Outdated(found)
-	}) || c.findCopy(&cp, key, 0) && cp.fetched <= at && cp.tags != nil && store.Marks(cp.tags.Marks).Outdated(found); {
+	}) || c.findCopy(&cp, key, 0) && cp.fetched <= at && cp.tags != nil && store.Marks(cp.tags.Marks).Outdated(found)
+	if outdated && patient && (cp.tags == nil || found.Entry == 0) {
+		return false
+	}
+	switch {
 	case !outdated:
 	case found.Entry == 0:
 		c.drop(key)
 	default: // Most likely another process has refreshed it, which is no write to the source.
 		c.flights.Invalidate(key, func() { c.discard(key) })
 	}
+	return true
 }
 
 func (l listener[K, V]) Wake(text string) {

@@ -97,6 +97,8 @@ func (call *loadCall[K, V]) conclude(results []loaded[V], err error) {
 
 func (call *loadCall[K, V]) belongsTo(cache any) bool { return cache == any(call.cache) }
 
+func (call *loadCall[K, V]) isBatch() bool { return len(call.flights) > 1 }
+
 func (call *loadCall[K, V]) relation(cache, key any) relation {
 	if !call.belongsTo(cache) {
 		return unrelated

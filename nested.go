@@ -41,6 +41,7 @@ type loadScope struct {
 	slot  *budget.Slot
 	work  interface {
 		belongsTo(cache any) bool
+		isBatch() bool
 		relation(cache, key any) relation
 		// appendDependents appends the loads that wait for this one.
 		appendDependents([]*loadScope) []*loadScope

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,6 +61,9 @@ func (c *Cache[K, V]) awaitLeases(flights []*flightOf[K, V]) {
 
 func (c *Cache[K, V]) noteWait(f *flightOf[K, V]) {
 	e := f.Task.errand
+	if e.Lease.Stamp != "" && c.mayWaitForItself(f) {
+		e.alone = true
+	}
 	if e.Lease.Stamp == "" || e.Lease.Stamp == e.awaited {
 		return
 	}
@@ -67,9 +71,17 @@ func (c *Cache[K, V]) noteWait(f *flightOf[K, V]) {
 	if e.waits++; e.waits == 1 {
 		c.counters.leaseWaits.Add(1)
 	}
-	if f.Task.impatient || e.waits > minPatience && clock.Now().Sub(f.Task.created) > minWait && rand.N(impatience) == 0 {
+	if e.waits > minPatience && clock.Now().Sub(f.Task.created) > minWait && rand.N(impatience) == 0 {
 		e.alone = true
 	}
+}
+
+// mayWaitForItself reports whether a batch waits for the flight. The lease's holder may be another process's
+// batch, which waits for one of this one's keys. Across caches that is rare, so there it takes a long wait.
+func (c *Cache[K, V]) mayWaitForItself(f *flightOf[K, V]) bool {
+	return slices.ContainsFunc(withAncestors(f.Task.dependents.appendTo(nil)), func(s *loadScope) bool {
+		return s.work.isBatch() && (s.work.belongsTo(c) || clock.Now().Sub(f.Task.created) > c.opts.LoadTimeout/4)
+	})
 }
 
 // wake takes over a flight that is no longer parked. It may be called under the key's lock.

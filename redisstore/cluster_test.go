@@ -352,7 +352,9 @@ func TestPageIsNotBuiltBetweenTheStepsOfAClusterInvalidation(t *testing.T) {
 	late := a.holdRequest(func(cmd redis.Cmder) bool { return cmd.Name() == "del" && cmd.Args()[1] == "larder:c:"+product })
 	done := begin(t, func() (string, error) { return "", a.Invalidate(t.Context(), page, product) })
 	late.await()
-	eventually(t, "the page's step", func() bool { return len(a.sent(func(cmd redis.Cmder) bool { return cmd.Name() == "del" && cmd.Args()[1] == "larder:c:"+page })) > 0 })
+	eventually(t, "the page's step", func() bool {
+		return len(a.sent(func(cmd redis.Cmder) bool { return cmd.Name() == "del" && cmd.Args()[1] == "larder:c:"+page })) > 0
+	})
 	b.sync()
 	loads := b.Stats().Loads
 	rebuilt := b.startGet(page)

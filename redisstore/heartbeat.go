@@ -68,6 +68,9 @@ func (l *link) await(ctx context.Context, h *heartbeat) error {
 		if replied(err, "READONLY") {
 			l.store.cluster.report(l.node, "")
 		}
+		if l.store.cluster == nil && replied(err, "MOVED") {
+			return fmt.Errorf("%w: this server is part of a cluster, and needs a *redis.ClusterClient", errRefused)
+		}
 		return refusal(err, "the heartbeat's script")
 	}
 	report, _ := h.cmd.Val().(string)

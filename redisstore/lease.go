@@ -194,6 +194,8 @@ func (s *shelf) settleCommand(t *store.Ticket) (*redis.Cmd, int) {
 	h, data, err := pack(t.Entry, t.Memo, s.spec.MaxValueBytes)
 	if err != nil {
 		t.State, t.Err = store.Failed, err
+		t.EntryMark.Store(0) // Now, or the news of this release would discard the copy.
+		t.LeaseMark.Store(0)
 		return s.releaseCommand(t, store.Outcome{Kind: store.Unshared}), 0
 	}
 	s.noteSize(len(data))

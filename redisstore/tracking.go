@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -14,7 +15,11 @@ import (
 	"github.com/larder/larder/internal/store"
 )
 
-const trackingChannel = "__redis__:invalidate"
+const (
+	trackingChannel = "__redis__:invalidate"
+
+	firstRecheck, lastRecheck = 250 * time.Microsecond, 32 * time.Millisecond
+)
 
 var markSeed = maphash.MakeSeed()
 
@@ -107,7 +112,12 @@ func (t *tracker) run(ctx context.Context) {
 		t.written, t.waiting = nil, nil
 		t.mu.Unlock()
 		for chunk := range slices.Chunk(written, maxBatchCmds) {
-			t.check(ctx, chunk)
+			// A flight may be waiting for a reply, or be a step ahead of the check. Either passes in a round trip.
+			for wait := firstRecheck; len(chunk) > 0; wait *= 2 {
+				if chunk = t.check(ctx, chunk, wait <= lastRecheck); len(chunk) > 0 && !pause(ctx, wait, nil) {
+					return
+				}
+			}
 		}
 		for _, f := range waiting {
 			f()
@@ -115,7 +125,8 @@ func (t *tracker) run(ctx context.Context) {
 	}
 }
 
-func (t *tracker) check(ctx context.Context, written []writtenKey) {
+// check returns the keys to check again, if it may be patient.
+func (t *tracker) check(ctx context.Context, written []writtenKey, patient bool) (again []writtenKey) {
 	cmds, parcels := make([]*redis.Cmd, len(written)), make([]parcel, len(written))
 	for i, w := range written {
 		key := t.store.entryKey(w.shelf.spec.Name, w.key)
@@ -130,8 +141,13 @@ func (t *tracker) check(ctx context.Context, written []writtenKey) {
 			cutFields(textAt(fields, 1), &deadline, &stamp, &rest)
 			found = store.Marks{Entry: markOf(textAt(fields, 0)), Lease: markOf(stamp)}
 		}
-		t.store.withShelf(w.shelf.spec.Name, func(s *shelf) { s.spec.Listener.Written(w.key, w.at, found) })
+		t.store.withShelf(w.shelf.spec.Name, func(s *shelf) {
+			if !s.spec.Listener.Written(w.key, w.at, found, patient && found != store.Marks{}) {
+				again = append(again, w)
+			}
+		})
 	}
+	return again
 }
 
 // markOf returns the mark of an entry's header or a lease's stamp, or 0 for none.

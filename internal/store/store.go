@@ -44,7 +44,8 @@ type Listener interface {
 	// Holds reports whether there is a copy or a flight of the key.
 	Holds(key string) bool
 	// Written reports a write to the key's record that was heard at the given time, and what was found there afterwards.
-	Written(key string, at clock.Time, found Marks)
+	// With patient set, it leaves a flight that disagrees alone and returns false, to be asked again.
+	Written(key string, at clock.Time, found Marks, patient bool) (settled bool)
 	// Wake reports that a lease on the key has ended.
 	Wake(key string)
 	// Heard reports that every invalidation acknowledged before sent has been passed on.
