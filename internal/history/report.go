@@ -91,7 +91,7 @@ func (r *Report) String() string {
 		}
 		fmt.Fprintln(&b, strings.TrimRight(fmt.Sprintf("  %-15v%9d  %s", kind, r.Count(kind), strings.Join(others, ", ")), " "))
 	}
-	fmt.Fprintf(&b, "  Of the Gets that asked: %d from memory, %d from Redis, %d from the source; %d stale.\n",
+	fmt.Fprintf(&b, "  Of the Gets that asked for their Info: %d from memory, %d from Redis, %d from the source; %d stale.\n",
 		r.from[FromMemory], r.from[FromRedis], r.from[FromSource], r.stale)
 	fmt.Fprintf(&b, "  %d reads gave an old value while that was allowed.\n", r.Lagging)
 	return b.String()
