@@ -114,7 +114,7 @@ func TestReadHasOneTimeoutForAllItsRoundTrips(t *testing.T) {
 	eventually(t, "the lease to be given up", func() bool { return len(a.sent(runs(releaseScript))) > 0 })
 }
 
-// slowConn takes 25 ms for each megabyte.
+// slowConn takes 40 ms for each megabyte.
 type slowConn struct {
 	net.Conn
 	read, written int
@@ -124,7 +124,7 @@ const slowChunk = 256 << 10
 
 func pace(moved *int, n int) {
 	for *moved += n; *moved >= slowChunk; *moved -= slowChunk {
-		time.Sleep(25 * time.Millisecond / 4)
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
@@ -142,7 +142,7 @@ func (c *slowConn) Write(p []byte) (int, error) {
 // This and the next do not run in parallel, since they keep the processors busy.
 func TestLargeValuesOverASlowLineLeaveTheBreakerClosed(t *testing.T) {
 	f := fleetOn(t, testserver.Redis(t))
-	f.storeOptions.Timeout = 0
+	f.storeOptions.Timeout = 400 * time.Millisecond
 	start := func() *process {
 		return f.startOn(f.dial(func(o *redis.Options) {
 			o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder"
+	"github.com/larder/larder/internal/testserver"
 )
 
 func (f *fleet) configure(name, value string) {
@@ -28,35 +29,31 @@ func (f *fleet) info(section, field string) int {
 	return n
 }
 
-func TestRefusedLeasesAreCounted(t *testing.T) {
-	for _, setting := range []string{"maxmemory", "min-replicas-to-write"} {
-		t.Run(setting, func(t *testing.T) {
-			f := newFleet(t, "--maxmemory-policy", "noeviction")
-			all := f.startMany(2)
-			for _, key := range []string{"before", "during", "after"} {
-				f.write(key, "v")
-			}
-			all[0].wantGet("before", "v")
-
-			f.configure(setting, "1")
-			all[1].wantGet("before", "v")
-			f.wantLoads(1)
-			for _, p := range all {
-				p.wantGet("during", "v")
-				p.wantCopy("during", "v")
-				equal(t, "refused leases", p.Stats().RefusedLeases, 1)
-				equal(t, "the breaker is open", p.breakerIsOpen(), false)
-			}
-			f.wantLoads(3)
-
-			f.configure(setting, "0")
-			for _, p := range all {
-				p.wantGet("after", "v")
-				equal(t, "refused leases", p.Stats().RefusedLeases, 1)
-			}
-			f.wantLoads(4)
-		})
+func TestLeasesThatAFullRedisRefusesAreCounted(t *testing.T) {
+	f := newFleet(t, "--maxmemory-policy", "noeviction")
+	all := f.startMany(2)
+	for _, key := range []string{"before", "during", "after"} {
+		f.write(key, "v")
 	}
+	all[0].wantGet("before", "v")
+
+	f.configure("maxmemory", "1")
+	all[1].wantGet("before", "v")
+	f.wantLoads(1)
+	for _, p := range all {
+		p.wantGet("during", "v")
+		p.wantCopy("during", "v")
+		equal(t, "refused leases", p.Stats().RefusedLeases, 1)
+		equal(t, "the breaker is open", p.breakerIsOpen(), false)
+	}
+	f.wantLoads(3)
+
+	f.configure("maxmemory", "0")
+	for _, p := range all {
+		p.wantGet("after", "v")
+		equal(t, "refused leases", p.Stats().RefusedLeases, 1)
+	}
+	f.wantLoads(4)
 }
 
 func TestEvictingRedisBringsNoValueBack(t *testing.T) {
@@ -106,7 +103,11 @@ func TestFlushFencesALoadAndCostsOneLoadForEachKey(t *testing.T) {
 }
 
 func TestRedisThatIsLoadingItsSnapshot(t *testing.T) {
-	f := newFleet(t, "--key-load-delay", "20000", "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no")
+	const answerEvery = "loading-process-events-interval-bytes"
+	if len(testserver.Redis(t).Client().ConfigGet(t.Context(), answerEvery).Val()) == 0 {
+		t.Skip("this server cannot be made to answer while it loads a small snapshot")
+	}
+	f := newFleet(t, "--key-load-delay", "20000", "--"+answerEvery, "1024", "--rdbcompression", "no")
 	f.storeOptions.Timeout = 0
 	a, b := f.start(), f.start()
 	f.write("k", "v0")

@@ -86,7 +86,7 @@ func (b *batcher) advance() (lost, queued []*batch) {
 		if now.Sub(p.sent) > time.Duration(p.bytes)*timePerByte+time.Duration(len(p.cmds))*timePerCmd {
 			p.strikes, late = p.strikes+1, true
 		}
-		doubt := p.strikes == 0 && b.silence >= ticksPerTimeout/8 || p.strikes >= ticksPerTimeout/2 && b.alive < p.sent
+		doubt := p.strikes == 0 && b.silence >= ticksPerTimeout/8 || p.strikes >= ticksPerTimeout/4 && b.alive < p.sent
 		if doubt && b.breaker != nil && !b.probing {
 			b.probing = true
 			go b.seekSignOfLife()
