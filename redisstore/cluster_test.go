@@ -27,9 +27,11 @@ type clusterFleet struct {
 
 func newClusterFleet(t *testing.T, replicas int) *clusterFleet {
 	t.Parallel()
+	user := slices.Concat([]string{"--user", "app", "on", ">secret", "resetchannels"}, leastPrivileges(Tracking),
+		strings.Fields("+asking +readonly +command +cluster|myid +cluster|nodes +cluster|info +cluster|slots +cluster|shards"))
 	f := &clusterFleet{
 		fleet:   &fleet{t: t, rows: map[string]string{}, storeOptions: Options{MaxLag: time.Hour, Timeout: patience, Logger: quiet}},
-		Cluster: testserver.Cluster(t, 3, replicas, "--cluster-node-timeout", "60000"),
+		Cluster: testserver.Cluster(t, 3, replicas, append(user, "--cluster-node-timeout", "60000")...),
 	}
 	var err error
 	f.shards, err = f.Primaries()
@@ -37,7 +39,7 @@ func newClusterFleet(t *testing.T, replicas int) *clusterFleet {
 	return f
 }
 
-// clusterProcess reaches the cluster over a network of its own, with a client that would read from replicas.
+// clusterProcess reaches the cluster over a network of its own, with the least privileges and a client that would read from replicas.
 type clusterProcess struct {
 	*process
 	net *netfault.Network
@@ -47,7 +49,7 @@ func (f *clusterFleet) join(changes ...func(*options)) clusterProcess {
 	f.t.Helper()
 	p := clusterProcess{&process{t: f.t}, netfault.New()}
 	p.wire = &wire{t: f.t, requests: map[*gate]matcher{}, replies: map[*gate]matcher{}}
-	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: f.Addrs(), Dialer: p.net.Dial, RouteRandomly: true})
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: f.Addrs(), Dialer: p.net.Dial, RouteRandomly: true, Username: "app", Password: "secret"})
 	client.OnNewNode(func(node *redis.Client) { node.AddHook(p.wire) })
 	f.t.Cleanup(func() { _ = client.Close() })
 	var err error

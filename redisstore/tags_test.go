@@ -249,13 +249,13 @@ func TestOnlyTaggedEntriesOlderThanAnInvalidationCostASecondRoundTrip(t *testing
 
 func TestFullRedisStillTakesTagInvalidations(t *testing.T) {
 	f := newFleet(t, "--maxmemory-policy", "noeviction")
-	a := f.start(tagged)
+	a, b := f.start(tagged), f.start(tagged) // Redis 8 refuses new subscribers when it is full.
 	f.write("k", "v0@t")
 	a.wantGet("k", "v0@t")
 	check(t, f.redis.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	f.write("k", "v1@t")
 	a.invalidateTags("t", "one with no record")
-	f.start(tagged).wantGet("k", "v1@t")
+	b.wantGet("k", "v1@t")
 }
 
 func TestGroupInvalidationVoidsTheFilter(t *testing.T) {
