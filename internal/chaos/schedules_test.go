@@ -196,6 +196,20 @@ var schedules = map[string]func(s *scene, a, b *actor){
 		s.server.Start()
 		s.join().read(users, 1)
 	},
+	"12-tag-check-after-a-restart": func(s *scene, a, b *actor) {
+		b.read(items, 1)
+		s.do("SAVE")
+		a.invalidateTag(s.ctx, firstTag)
+		s.must(b.close()) // Its next read would begin a new era.
+		check := s.holdAt(&a.request, "#tag:")
+		a.startRead(items, 1)
+		check.await()
+		a.Deafen("") // Or it might hear of the restart first, and repeat its invalidation.
+		s.server.Stop()
+		s.server.Start()
+		s.do("ACL", "SETUSER", a.user, "on", "nopass", "~*", "&*", "+@all")
+		check.open()
+	},
 	"13-tag-known-late": func(s *scene, a, b *actor) {
 		load := a.startLoad(items, 1)
 		b.invalidateTag(s.ctx, firstTag)
