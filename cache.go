@@ -34,6 +34,7 @@ type Cache[K comparable, V any] struct {
 	crew     *crew.Crew[job[K, V]]
 	watchdog *watchdog.Watchdog // times loads out
 	shelf    store.Shelf        // nil without a Store
+	pace     pace
 	log      *throttle.Logger
 
 	absences     *tier[K, V] // nil unless they are cached

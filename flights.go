@@ -107,6 +107,9 @@ func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
 }
 
 func (c *Cache[K, V]) fail(f *flightOf[K, V], err error) {
+	if e := f.Task.errand; e != nil && holdsLease(e) {
+		c.shelf.Withdraw(&e.Ticket)
+	}
 	f.Task.result = result[V]{err: c.wrap(err)}
 	c.finish(f, false)
 }

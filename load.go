@@ -51,16 +51,19 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 	}
 
 	c.counters.loads.Add(uint64(len(flights)))
+	c.pace.loadBegan(began)
 	store.Scopes.Add(1)
 	var one [1]loaded[V]
 	results, err := one[:0], errGoexit
 	defer func() {
 		store.Scopes.Add(-1)
+		ended := clock.Now()
+		c.pace.loadEnded(began, ended)
 		call.end()
 		slot.Release()
 		switch {
 		case !c.watchdog.Stop(&call.watch):
-		case c.closed() || clock.Now() >= call.deadline:
+		case c.closed() || ended >= call.deadline:
 			call.CutShort() // A loader whose context has ended may return half a value, and no error.
 		default:
 			call.conclude(results, err)

@@ -183,8 +183,12 @@ func (c *Cache[K, V]) loadMissed(flights []*flightOf[K, V], keepLast bool) {
 // one place in the queue. With keepLast, the last batch is loaded on this goroutine.
 //
 // The slot comes before the lease: a process that held a lease but could not load would stall the fleet.
+// But while Redis is slower than the source, the slots would all be waiting for it, with the source idle.
 func (c *Cache[K, V]) dispatch(flights []*flightOf[K, V], keepLast bool) {
 	size := c.batchSize(flights[0])
+	if flights[0].Kind == flight.Load && len(flights) <= maxReadBatch && c.pace.redisIsSlower() {
+		flights = c.takeLeases(flights)
+	}
 	for len(flights) > 0 {
 		slot, waited := c.takeSlot(flights)
 		if slot == nil {

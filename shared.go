@@ -157,7 +157,11 @@ func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
 	for _, f := range flights {
 		f.Task.errand.alone = f.Task.errand.alone || f.Task.untraced
 	}
-	c.shelf.Claim(ticketsOf(flights, func(e *errand) bool { return !e.alone }))
+	if wanted := ticketsOf(flights, func(e *errand) bool { return !e.alone && !holdsLease(e) }); len(wanted) > 0 {
+		began := clock.Now()
+		c.shelf.Claim(wanted)
+		average(&c.pace.claim, clock.Now().Sub(began))
+	}
 
 	var waiting []*flightOf[K, V]
 	defer func() { c.awaitLeases(waiting) }()

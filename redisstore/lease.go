@@ -81,6 +81,11 @@ func (s *shelf) noteClaim(t *store.Ticket, reply string) {
 	}
 }
 
+func (s *shelf) Withdraw(t *store.Ticket) {
+	t.State = store.Released
+	s.routeOf(t).send(nil, 0, s.releaseCommand(t, store.Outcome{Kind: store.Withdrawn}))
+}
+
 // withdraw follows a claim that failed. The lease may have been granted all the same, or be yet to be. The token begins its stamp.
 func (s *shelf) withdraw(t *store.Ticket, r route, claim parcel, token string, err error) {
 	t.Lease.Stamp = token

@@ -299,3 +299,24 @@ func TestCallerWhoLeavesDuringTheReadStillGetsTheKeyLoaded(t *testing.T) {
 	reply.open()
 	eventually(t, "the copy", func() bool { return a.Stats().Entries == 1 })
 }
+
+func TestSlowRedisDoesNotTieUpTheSlots(t *testing.T) {
+	f := newFleet(t)
+	a := f.start(func(o *options) { o.MaxLoads = 1 })
+	for _, key := range []string{"first", "held", "free"} {
+		f.write(key, "v")
+	}
+	// The process learns that a lease takes longer than a load.
+	slow := a.holdReply(runs(claimScript))
+	first := a.startGet("first")
+	slow.await()
+	time.AfterFunc(time.Second, slow.open)
+	first.want("v")
+
+	claim := a.holdReply(runs(claimScript))
+	held := a.startGet("held")
+	claim.await()
+	a.wantGet("free", "v")
+	claim.open()
+	held.want("v")
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -123,7 +124,7 @@ func (s *shelf) checkTags(tickets []*store.Ticket) {
 		}
 		p := keeper.send(s, 0, cmds...)
 		return func() {
-			_, batchErr := s.await(context.Background(), keeper, p, tickets)
+			at, batchErr := s.await(context.Background(), keeper, p, tickets)
 			for i, t := range tickets {
 				switch {
 				case batchErr != nil:
@@ -132,7 +133,7 @@ func (s *shelf) checkTags(tickets []*store.Ticket) {
 					fail(t, errEraMoved)
 				case cmds[i].Err() != nil:
 					fail(t, cmds[i].Err())
-				case cmds[i].(*redis.Cmd).Val() != int64(1):
+				case cmds[i].(*redis.Cmd).Val() != int64(1) || !strings.HasPrefix(t.Memo.Era, at.era): // The record may have come back from a snapshot.
 					t.State, t.Entry = store.Missing, store.Entry{}
 					t.EntryMark.Store(0)
 				}

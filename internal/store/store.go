@@ -66,6 +66,8 @@ type Shelf interface {
 	// Settle ends Won leases. A ticket with an Outcome passes it to the waiters and is left Released.
 	// Any other is filled with its Entry, and left Filled, Rejected or Failed.
 	Settle(tickets []*Ticket)
+	// Withdraw gives up a Won lease, and does not wait.
+	Withdraw(ticket *Ticket)
 
 	// Invalidate deletes the keys and tells the other processes. After an error that
 	// is ErrPending the store keeps trying, and reads of the keys fail with Owed set.

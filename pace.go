@@ -1,0 +1,42 @@
+package larder
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/larder/larder/internal/clock"
+)
+
+// pace compares the time that Redis takes to grant a lease with the time that the source takes to load.
+// Its updates may race and be lost, which an estimate can bear.
+type pace struct {
+	claim, load atomic.Int64 // moving averages of time.Durations; 0 until measured
+	running     atomic.Int32
+	progress    atomic.Int64 // a clock.Time: when a load last ended, or the first of those running began
+}
+
+func average(mean *atomic.Int64, d time.Duration) {
+	if old := mean.Load(); old == 0 {
+		mean.Store(int64(d) + 1)
+	} else {
+		mean.Store(old + (int64(d)+1-old)/8)
+	}
+}
+
+func (p *pace) loadBegan(now clock.Time) {
+	if p.running.Add(1) == 1 {
+		p.progress.Store(int64(now))
+	}
+}
+
+func (p *pace) loadEnded(began, now clock.Time) {
+	average(&p.load, now.Sub(began))
+	p.progress.Store(int64(now))
+	p.running.Add(-1)
+}
+
+// redisIsSlower reports whether slots would be held longer for leases than for loads. A source that has stalled is slower.
+func (p *pace) redisIsSlower() bool {
+	claim, load := p.claim.Load(), p.load.Load()
+	return load != 0 && claim > load && (p.running.Load() == 0 || int64(clock.Now())-p.progress.Load() < claim)
+}
