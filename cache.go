@@ -13,6 +13,7 @@ import (
 	"github.com/larder/larder/internal/flight"
 	"github.com/larder/larder/internal/keys"
 	"github.com/larder/larder/internal/local"
+	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/recent"
 	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/throttle"
@@ -62,6 +63,7 @@ type Cache[K comparable, V any] struct {
 	background sync.WaitGroup
 
 	counters counters
+	observer observe.Hook
 }
 
 // New returns a cache, or an error that names each bad option, or the field of K or V that it cannot handle.
@@ -91,6 +93,7 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 		return nil, err
 	}
 	c.makeTiers()
+	c.counters.loadTime = observe.Histogram{What: observe.LoadTime, Cache: opts.Name, Hook: &c.observer}
 	c.flights = flight.NewTable(c.wake)
 	c.crew, c.watchdog = crew.New(c.run), watchdog.New(opts.LoadTimeout)
 	c.misses.c, c.misses.window = c, missWindow

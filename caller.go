@@ -48,6 +48,9 @@ func (c *Cache[K, V]) useCopy(r *reader[V], l *lookup[K, V], cp *localCopy[K, V]
 
 // board gives the lookup a flight to wait for, or else its result. It reports whether the caller must run that flight.
 func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
+	if o := c.observer.Get(); o != nil && r.trail == nil {
+		r.trail = newTrail(o.Miss(r.ctx, c.opts.Name))
+	}
 	since, rel := max(r.since, c.joinableSince(r.began)), unrelated
 	if r.parent != nil && r.kind == flight.Load {
 		rel = r.parent.relationTo(c, l.key)
@@ -117,6 +120,7 @@ func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Tim
 // await sets the lookup's result from its flight. It is false if the read must begin again.
 func (c *Cache[K, V]) await(r *reader[V], l *lookup[K, V]) bool {
 	f := l.flight
+	r.trail.join(f.Task.trail)
 	if c.opts.StaleIfError > 0 && r.kind == flight.Load && !c.landsInTime(r, f) && c.useFallback(r, l) {
 		return true // The caller does not leave the flight, so the load goes on.
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
+	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -86,9 +87,8 @@ func (l *loaded[V]) entry() store.Entry {
 
 // fill ends the leases of flights that have loaded, and finishes them. Each has its result set.
 func (c *Cache[K, V]) fill(flights []*flightOf[K, V]) {
-	leased := ticketsOf(flights, holdsLease)
-	if len(leased) > 0 {
-		c.shelf.Settle(leased)
+	if c.opts.usesRedis() {
+		visitRedis(observe.Fill, c.shelf.Settle, flights, holdsLease)
 	}
 	for _, f := range flights {
 		r, keep := &f.Task.result, true

@@ -12,6 +12,7 @@ import (
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
 	"github.com/larder/larder/internal/local"
+	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -24,6 +25,7 @@ type flightOf[K comparable, V any] = flight.Flight[K, task[V]]
 type task[V any] struct {
 	load    func(context.Context) (V, error) // GetWith's loader
 	values  context.Context                  // from Options.LoadContext
+	trail   *trail                           // of the read or refresh that started it
 	created clock.Time
 	tagSeq  uint64  // the tag invalidations heard when it last began
 	refresh refresh // for flights of that kind
@@ -41,8 +43,9 @@ type task[V any] struct {
 type errand struct {
 	store.Ticket
 	// alone is set once the flight is to load without a lease, and so without a fill.
-	alone  bool
-	missed bool
+	alone      bool
+	missed     bool
+	waitTraced bool
 	// awaited is the last lease that the flight waited for, and waits how many it has.
 	awaited string
 	waits   int
@@ -69,6 +72,7 @@ func (c *Cache[K, V]) newFlight(r *reader[V], key K, kind flight.Kind) (*flightO
 
 	f := &flightOf[K, V]{Key: key, Kind: kind}
 	f.Task.load, f.Task.errand, f.Task.created, f.Task.untraced = r.load, e, r.began, r.untraced
+	f.Task.trail = r.trail
 	if r.kind == flight.Load && c.opts.LoadContext != nil {
 		f.Task.values = c.opts.LoadContext(r.ctx)
 	}
@@ -85,6 +89,7 @@ func (c *Cache[K, V]) begin(f *flightOf[K, V], now clock.Time) {
 // finish gives the result that is set to the flight's callers, and keeps it unless the key was invalidated meanwhile.
 func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
 	r := &f.Task.result
+	f.Task.trail.noteWaiting(f.Task.errand, false)
 	c.stampTags(r, f.Task.tagSeq)
 	if e := f.Task.errand; e != nil && e.EntryMark.Load() > store.UnknownMark {
 		r.tags = cmp.Or(r.tags, new(local.Tags))
@@ -95,6 +100,7 @@ func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
 	}
 	if r.fetched = f.Began(); f.Kind == flight.Refresh {
 		c.endRefresh(f.Key, f.Task.refresh, r)
+		f.Task.trail.endRefresh(r.from, r.err)
 	}
 	turn := c.flights.Finish(f, func() {
 		if keep && !f.Task.untraced && (r.err == nil || r.absent()) {
@@ -132,6 +138,7 @@ func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) (slot *budget.Slot, wa
 		}
 	}
 
+	wait := beginStep(observe.SlotWait, flights)
 	request := slots.NewRequest()
 	defer request.Cancel()
 	var err error
@@ -149,6 +156,7 @@ func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) (slot *budget.Slot, wa
 		defer timer.Stop()
 		select {
 		case slot := <-request.Granted():
+			wait.end("granted", nil)
 			return slot, true
 		case <-timer.C:
 			err = fmt.Errorf("no load slot came free within LoadTimeout (%v)", c.opts.LoadTimeout)
@@ -160,7 +168,9 @@ func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) (slot *budget.Slot, wa
 	} else {
 		c.counters.shed.Add(uint64(len(flights)))
 		err = fmt.Errorf("%w: %w", ErrOverloaded, err)
+		c.log.Warn("larder: the source cannot keep up; loads are being shed", "error", err)
 	}
+	wait.end("failed", err)
 	for _, f := range flights {
 		c.fail(f, err)
 	}

@@ -2,6 +2,7 @@ package larder
 
 import (
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -64,6 +65,10 @@ type listener[K comparable, V any] struct{ c *Cache[K, V] }
 func (l listener[K, V]) Attached(shelf store.Shelf, hearing store.Hearing) {
 	l.c.shelf, l.c.hearing = shelf, hearing
 }
+
+func (l listener[K, V]) Stats() Stats { return l.c.Stats() }
+
+func (l listener[K, V]) Observe(o observe.Observer) { l.c.Observe(o) }
 
 // Drop ignores text that is no key of this build's type, since no copy can have it.
 func (l listener[K, V]) Drop(texts []string) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/watchdog"
 )
@@ -21,6 +22,7 @@ type loadCall[K comparable, V any] struct {
 	flights      []*flightOf[K, V]
 	watch        watchdog.Watch
 	stopRenewing func()
+	step         step
 	// heardAll, with ReplicaLag, shows that the invalidations from before the load have been heard.
 	heardAll *linkSync
 }
@@ -32,6 +34,8 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 	call.life, call.deadline = c.life, began.Add(c.opts.LoadTimeout)
 	call.began, call.slot, call.work = began, slot, call
 	call.scope = scope{parent: &call.loadScope, untraced: flights[0].Task.untraced}
+	call.step = beginStep(observe.Load, flights)
+	call.span = call.step.context()
 	if values := flights[0].Task.values; values != nil {
 		call.values = context.WithoutCancel(values)
 	}
@@ -59,6 +63,7 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 		store.Scopes.Add(-1)
 		ended := clock.Now()
 		c.pace.loadEnded(began, ended)
+		c.counters.loadTime.Add(ended.Sub(began))
 		call.end()
 		slot.Release()
 		switch {
@@ -95,6 +100,7 @@ func (call *loadCall[K, V]) conclude(results []loaded[V], err error) {
 		}
 		call.cache.record(f, &results[i], call.began)
 	}
+	endLoad(call.step, call.flights)
 	call.cache.fill(call.flights)
 }
 

@@ -13,6 +13,7 @@ import (
 type loadContext struct {
 	life     context.Context // the cache's
 	values   context.Context // nil unless the user opted in
+	span     context.Context // nil unless the load is observed
 	deadline clock.Time
 	over     atomic.Bool // the loader has returned, or is no longer waited for
 
@@ -50,8 +51,13 @@ func (l *loadContext) Done() <-chan struct{}       { return l.realize().Done() }
 func (l *loadContext) Err() error                  { return l.realize().Err() }
 
 func (l *loadContext) Value(key any) any {
-	if v := l.realize().Value(key); v != nil || l.values == nil {
-		return v
+	for _, ctx := range [...]context.Context{l.realize(), l.span, l.values} {
+		if ctx == nil {
+			continue
+		}
+		if v := ctx.Value(key); v != nil {
+			return v
+		}
 	}
-	return l.values.Value(key)
+	return nil
 }

@@ -92,6 +92,7 @@ type reader[V any] struct {
 	kind  flight.Kind
 	load  func(context.Context) (V, error) // GetWith's loader
 	began clock.Time
+	trail *trail // set at its first miss, if it is observed
 	// tagSeq is how many tag invalidations had been heard by then.
 	tagSeq uint64
 	// Counts for Stats, which are added at once so that the callers of a batch do not contend for each key.
@@ -145,6 +146,9 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 			}
 			l.flight = nil
 		}
+	}
+	if r.trail != nil {
+		endRead(r.trail, lookups)
 	}
 }
 

@@ -62,8 +62,11 @@ func (c *Cache[K, V]) startRefresh(r *reader[V], key K, purpose refresh) {
 	if f == nil {
 		return
 	}
-	f.Task.refresh = purpose
+	f.Task.refresh, f.Task.trail = purpose, nil
 	if _, role := c.flights.Start(f, 0, func() bool { return c.superseded(f) }); role == flight.Started {
+		if o := c.observer.Get(); o != nil {
+			f.Task.trail = newTrail(o.Refresh(r.ctx, c.opts.Name))
+		}
 		c.refreshes.Add(1)
 		c.counters.refreshes.Add(1)
 		c.crew.Go(job[K, V]{flights: []*flightOf[K, V]{f}})

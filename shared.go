@@ -6,6 +6,7 @@ import (
 
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
+	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -18,7 +19,7 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 	for _, f := range flights {
 		c.begin(f, now)
 	}
-	c.shelf.Read(ticketsOf(flights, func(e *errand) bool { return !e.alone }))
+	visitRedis(observe.Read, c.shelf.Read, flights, func(e *errand) bool { return !e.alone })
 
 	var waiting []*flightOf[K, V]
 	defer func() { c.awaitLeases(waiting) }()
@@ -121,6 +122,7 @@ func (c *Cache[K, V]) goAlone(e *errand) {
 func (c *Cache[K, V]) needsLoad(f *flightOf[K, V]) bool {
 	switch e := f.Task.errand; {
 	case f.Kind != flight.Peek:
+		f.Task.trail.noteWaiting(e, false)
 		return true
 	case e.State == store.Failed && !e.Owed && !c.opts.hasLoader():
 		c.fail(f, fmt.Errorf("reading from Redis: %w", e.Err))
@@ -157,9 +159,7 @@ func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
 	for _, f := range flights {
 		f.Task.errand.alone = f.Task.errand.alone || f.Task.untraced
 	}
-	if wanted := ticketsOf(flights, func(e *errand) bool { return !e.alone && !holdsLease(e) }); len(wanted) > 0 {
-		began := clock.Now()
-		c.shelf.Claim(wanted)
+	if began := clock.Now(); visitRedis(observe.Lease, c.shelf.Claim, flights, func(e *errand) bool { return !e.alone && !holdsLease(e) }) {
 		average(&c.pace.claim, clock.Now().Sub(began))
 	}
 

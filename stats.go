@@ -1,13 +1,19 @@
 package larder
 
 import (
+	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/larder/larder/internal/local"
+	"github.com/larder/larder/internal/observe"
 )
 
 // Stats counts what a cache has done in this process.
 type Stats struct {
+	// Name is [Options.Name].
+	Name string
+
 	// LocalHits and LocalMisses add up to the number of reads.
 	LocalHits, LocalMisses uint64
 	// StaleHits counts reads that were answered from a stale window.
@@ -31,6 +37,8 @@ type Stats struct {
 
 	// Loads counts keys asked of the source, and LoadErrors those that failed. An absence is not a failure.
 	Loads, LoadErrors uint64
+	// LoadLatency times the calls of the loaders. A batch is one call.
+	LoadLatency Latency
 	// Refreshes counts flights in the background, and RefreshErrors those that failed. Most find a newer value in Redis.
 	Refreshes, RefreshErrors uint64
 	// LoadsShed counts flights that ended with ErrOverloaded.
@@ -42,6 +50,8 @@ type Stats struct {
 
 	// Evictions counts copies removed to make room, and Expirations those removed for their age.
 	Evictions, Expirations uint64
+	// Drops counts copies removed by Invalidate, by Clear or by a gap in the link. One that a tag covers stays, unused, until it is replaced.
+	Drops uint64
 	// Entries and Bytes describe process memory now. With MaxEntries alone, values are not weighed.
 	Entries int
 	Bytes   int64
@@ -49,7 +59,25 @@ type Stats struct {
 	Absences int
 }
 
+// Latency is a histogram of durations.
+type Latency struct {
+	Count uint64
+	Sum   time.Duration
+	// Buckets are in rising order, and each counts all the durations up to its bound.
+	Buckets [17]struct {
+		UpTo  time.Duration
+		Count uint64
+	}
+}
+
+// String gives the count and the mean.
+func (l Latency) String() string {
+	return fmt.Sprintf("%d×%v", l.Count, l.Sum/time.Duration(max(l.Count, 1))) //nolint:gosec // No count is that large.
+}
+
 type counters struct {
+	loadTime observe.Histogram
+
 	localMisses, coalesced                                      atomic.Uint64
 	redisHits, redisMisses, redisErrors, refused, corrupt       atomic.Uint64
 	leaseWaits, loads, loadErrors, shed, rejectedFill           atomic.Uint64
@@ -65,6 +93,9 @@ func (c *Cache[K, V]) Stats() Stats {
 		absent = c.absences.Stats()
 	}
 	return Stats{
+		Name:           c.opts.Name,
+		LoadLatency:    Latency(n.loadTime.Snapshot()),
+		Drops:          tier.Deletions,
 		LocalHits:      tier.Hits + absent.Hits + n.untracedHits.Load(),
 		StaleHits:      n.staleHits.Load(),
 		Filtered:       n.filtered.Load(),

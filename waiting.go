@@ -68,6 +68,7 @@ func (c *Cache[K, V]) noteWait(f *flightOf[K, V]) {
 		return
 	}
 	e.awaited = e.Lease.Stamp
+	f.Task.trail.noteWaiting(e, true)
 	if e.waits++; e.waits == 1 {
 		c.counters.leaseWaits.Add(1)
 	}

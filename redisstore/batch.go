@@ -11,6 +11,7 @@ import (
 
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/crew"
+	"github.com/larder/larder/internal/observe"
 )
 
 const (
@@ -27,7 +28,9 @@ type batcher struct {
 	timeout time.Duration
 	ctx     context.Context      // ends when the node is given up
 	crew    *crew.Crew[*batcher] // runs work
-	breaker *breaker             // may be nil
+	// These are nil in a probe's batcher.
+	breaker *breaker
+	latency *observe.Histogram
 
 	mu      sync.Mutex // guards the fields below, and the contents of queued batches
 	queue   []*batch
@@ -160,8 +163,16 @@ func (b *batcher) finish(p *batch, outage error) bool {
 		return false
 	}
 	b.breaker.record(outage)
-	p.end(context.Cause(b.ctx))
+	b.end(p, context.Cause(b.ctx))
 	return true
+}
+
+// end ends a batch that was sent.
+func (b *batcher) end(p *batch, err error) {
+	if b.latency != nil {
+		b.latency.Add(clock.Now().Sub(p.sent))
+	}
+	p.end(err)
 }
 
 // exec sends the batch. Eras are checked last: one that stands then has stood throughout.

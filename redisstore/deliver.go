@@ -60,6 +60,7 @@ func (s *Store) eachListener(tell func(store.Listener)) {
 
 // markGap discards the copies and flights that a node's link covers, since it may have missed messages.
 func (s *Store) markGap(n *node) {
+	s.gaps.Add(1)
 	if s.cluster != nil {
 		s.cluster.markGap(n)
 	} else {
@@ -79,6 +80,7 @@ func (s *Store) markHeard(n *node, sent clock.Time) {
 	if s.heard = clock.Time(n.heard.Load()); s.cluster != nil {
 		s.heard = s.cluster.view.Load().heard()
 	}
+	s.lastHeard = max(s.lastHeard, s.heard)
 	for _, shelf := range s.shelves {
 		shelf.spec.Listener.Heard(s.heard)
 	}

@@ -114,6 +114,7 @@ func (l *link) markReturned(id, report string) {
 	if h != nil {
 		l.applyReport(report, h.sent)
 		l.store.markHeard(l.node, h.sent)
+		l.store.lag.Add(clock.Now().Sub(h.sent))
 		close(h.returned)
 	}
 }
@@ -134,7 +135,8 @@ func (l *link) applyReport(report string, sent clock.Time) {
 	defer l.reportMu.Unlock()
 	history, self, _ := strings.Cut(report, " ")
 	if history != l.history {
-		if l.history != "" && l.store.cluster == nil {
+		if l.history != "" {
+			l.store.log.Warn("larder: Redis has restarted or failed over, so its entries are void", "server", l.node.client.Options().Addr)
 			l.store.ledger.repeatSince(l.reported.Add(-l.store.opts.MaxLag))
 		}
 		if l.history = history; history == "unknown" {

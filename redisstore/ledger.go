@@ -153,6 +153,7 @@ func (l *ledger) owe(inv invalidation, short shortfall) error {
 		l.accounts[inv.cache] = a
 	}
 	if len(a.debts)+len(inv.names) > maxOwed {
+		l.store.log.Warn("larder: too many invalidations are owed; the whole cache will be cleared instead", "cache", inv.cache)
 		all := debt{l.latest, l.latest, 0}
 		if short.cause != nil {
 			all.missed = allHomes

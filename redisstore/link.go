@@ -206,10 +206,10 @@ func (l *link) noteState(err error) {
 		l.store.cluster.suspect()
 	}
 	switch changed := l.down.Swap(err != nil) != (err != nil); {
-	case !changed || l.node.ctx.Err() != nil:
-	case err != nil:
+	case l.node.ctx.Err() != nil:
+	case err != nil: // Each time, so that the log's limit cannot leave "up" as its last word.
 		l.store.log.Warn("larder: the link to Redis is down; local copies last MaxLag until it is back", "server", l.node.client.Options().Addr, "error", err)
-	default:
+	case changed:
 		l.store.log.Info("larder: the link to Redis is up", "server", l.node.client.Options().Addr)
 	}
 }

@@ -32,7 +32,7 @@ func newNode(s *Store, client *redis.Client) *node {
 	ctx, stop := context.WithCancelCause(s.ctx)
 	n.batcher, n.stop = newBatcher(ctx, client, s.opts.Timeout), stop
 	n.breaker = &breaker{ctx: ctx, probe: n.probe, changed: n.breakerChanged}
-	n.link = newLink(n)
+	n.link, n.latency = newLink(n), &s.latency
 	return n
 }
 

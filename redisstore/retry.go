@@ -47,6 +47,9 @@ func (l *ledger) retry() {
 	for backoff := minBackoff; ; {
 		round, last := l.beginRound()
 		if last {
+			if !l.indebted.Load() {
+				l.store.log.Info("larder: all owed invalidations are delivered")
+			}
 			round.set(nil)
 			return
 		}

@@ -68,7 +68,10 @@ func (b *batcher) onTick() {
 		}
 		p.abandon()
 	}
-	for _, p := range append(lost, queued...) {
+	for _, p := range lost {
+		b.end(p, err)
+	}
+	for _, p := range queued {
 		p.end(err)
 	}
 }

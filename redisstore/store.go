@@ -20,6 +20,7 @@ import (
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/throttle"
 )
@@ -43,10 +44,16 @@ type Store struct {
 	cluster *cluster // nil otherwise
 	ledger  *ledger
 
+	observer     observe.Hook
+	latency, lag observe.Histogram
+	gaps         atomic.Uint64
+
 	mu      sync.RWMutex // guards the fields below, and is held while listeners run
 	shelves map[string]*shelf
 	heard   clock.Time // when the latest heartbeat to return was sent, on the link that is furthest behind
-	closed  bool
+	// lastHeard is the latest that heard has been, or else when the store was made. A cluster's new primary sets heard back.
+	lastHeard clock.Time
+	closed    bool
 }
 
 // New returns a store that uses client, which stays the caller's to close, after the store.
@@ -59,7 +66,9 @@ func New(client redis.UniversalClient, opts Options) (*Store, error) {
 	}
 	s := &Store{opts: opts, id: rand.Text()[:16], log: throttle.New(opts.Logger, "prefix", opts.Prefix), shelves: map[string]*shelf{}}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
-	s.ledger = newLedger(s)
+	s.ledger, s.lastHeard = newLedger(s), clock.Now()
+	s.latency = observe.Histogram{What: observe.RedisTime, Hook: &s.observer}
+	s.lag = observe.Histogram{What: observe.InvalidationLag, Hook: &s.observer}
 
 	// Copies made before a link is up are discarded when it comes up.
 	ctx, cancel := context.WithTimeout(s.ctx, startWait)
@@ -145,6 +154,7 @@ func (s *Store) Attach(spec store.Spec) error {
 	}
 	s.shelves[spec.Name] = newShelf(s, spec)
 	spec.Listener.Attached(s.shelves[spec.Name], store.Hearing{MaxLag: s.opts.MaxLag, Deaf: deaf, Sharded: s.cluster != nil})
+	spec.Listener.(observed).Observe(s.observer.Get())
 	if !deaf {
 		spec.Listener.Heard(s.heard)
 	}

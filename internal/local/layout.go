@@ -119,6 +119,7 @@ func (l *layout[K, T]) addCounts(stats Stats) Stats {
 	for i := range l.shards {
 		stats.Evictions += l.shards[i].evictions
 		stats.Expirations += l.shards[i].expirations
+		stats.Deletions += l.shards[i].deletions
 	}
 	return stats
 }

@@ -23,11 +23,11 @@ type shard[K comparable, T any] struct {
 	table atomic.Pointer[table[K, T]]
 	_     [cacheLine - 8]byte // Writers leave the readers' cache line alone.
 
-	mu                     sync.Mutex // guards the fields below, and writing to the table
-	unreported             usage      // change that the layout's totals do not show yet
-	evictions, expirations uint64
-	policy                 policy[K, T]
-	_                      [cacheLine]byte
+	mu                                sync.Mutex // guards the fields below, and writing to the table
+	unreported                        usage      // change that the layout's totals do not show yet
+	evictions, expirations, deletions uint64
+	policy                            policy[K, T]
+	_                                 [cacheLine]byte
 }
 
 // init prepares an empty shard with room for n entries.

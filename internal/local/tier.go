@@ -31,6 +31,7 @@ type Tier[K comparable, T any] struct {
 // Stats counts what a Tier has done, and what it holds.
 type Stats struct {
 	Hits, Evictions, Expirations uint64
+	Deletions                    uint64 // by Delete or Clear
 	Entries                      int
 	Bytes                        int64 // with the tier's own overhead for each entry
 }
@@ -140,6 +141,7 @@ func (t *Tier[K, T]) Delete(k K) {
 	e := s.table.Load().find(k, hash)
 	if e != nil {
 		s.remove(e)
+		s.deletions++
 	}
 	l.unlock(i)
 	if e != nil {
@@ -226,6 +228,7 @@ func (t *Tier[K, T]) succeed(next func(*layout[K, T]) *layout[K, T]) {
 func (t *Tier[K, T]) clear(closing bool) {
 	t.succeed(func(l *layout[K, T]) *layout[K, T] {
 		next := newLayout[K, T](t.scale, 0)
+		t.retired.Deletions += uint64(l.used().entries) //nolint:gosec // It is a count.
 		next.closed = closing || l.closed
 		return next
 	})

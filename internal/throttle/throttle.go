@@ -2,6 +2,7 @@
 package throttle
 
 import (
+	"context"
 	"log/slog"
 	"sync"
 	"time"
@@ -13,7 +14,7 @@ const interval = 10 * time.Second
 
 // Logger writes each distinct message at most once per interval.
 type Logger struct {
-	*slog.Logger
+	log *slog.Logger
 
 	mu   sync.Mutex // guards seen
 	seen map[string]history
@@ -29,11 +30,16 @@ func New(log *slog.Logger, args ...any) *Logger {
 	if log == nil {
 		log = slog.Default()
 	}
-	return &Logger{Logger: log.With(args...), seen: map[string]history{}}
+	return &Logger{log: log.With(args...), seen: map[string]history{}}
 }
 
 // Warn logs msg, which must be a constant, unless it was logged a moment ago.
-func (l *Logger) Warn(msg string, args ...any) {
+func (l *Logger) Warn(msg string, args ...any) { l.write(slog.LevelWarn, msg, args) }
+
+// Info is Warn for good news.
+func (l *Logger) Info(msg string, args ...any) { l.write(slog.LevelInfo, msg, args) }
+
+func (l *Logger) write(level slog.Level, msg string, args []any) {
 	now := clock.Now()
 	l.mu.Lock()
 	h := l.seen[msg]
@@ -49,5 +55,5 @@ func (l *Logger) Warn(msg string, args ...any) {
 	if h.suppressed > 0 {
 		args = append(args, "suppressed", h.suppressed)
 	}
-	l.Logger.Warn(msg, args...)
+	l.log.Log(context.Background(), level, msg, args...)
 }
