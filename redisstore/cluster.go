@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -35,7 +36,7 @@ type cluster struct {
 	search   bell
 	view     atomic.Pointer[view]
 	// gaps holds, for each slot, the clock.Time until which its link may have missed messages.
-	gaps [slotCount]atomic.Int64
+	gaps [format.SlotCount]atomic.Int64
 
 	mu     sync.Mutex // guards the fields below, and is held while the view and the gaps change
 	nodes  map[*redis.Client]*node
@@ -172,7 +173,7 @@ func (c *cluster) markGap(n *node) {
 // cut installs a view, and discards the copies and flights of the slots that have had a gap. The caller holds c.mu.
 func (c *cluster) cut(v *view, gap func(slot int) bool) {
 	var slots []int
-	for slot := range slotCount {
+	for slot := range format.SlotCount {
 		if gap(slot) {
 			// Until the new view stands, a read may still go by the old one.
 			c.gaps[slot].Store(int64(clock.Never))

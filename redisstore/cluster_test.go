@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/netfault"
 	"github.com/larder/larder/internal/redisproc"
 	"github.com/larder/larder/internal/testserver"
@@ -73,7 +74,7 @@ func (p clusterProcess) awaitShards() {
 	eventually(p.t, "every slot", func() bool { return p.store.blocked() == nil })
 }
 
-func slotOfKey(key string) int { return slotOf("larder:c:" + key) }
+func slotOfKey(key string) int { return format.SlotOf("larder:c:" + key) }
 
 // keyOn returns a new key of the shard, with the value v0.
 func (f *clusterFleet) keyOn(shard *redisproc.Server) string {
@@ -166,10 +167,10 @@ func TestClusterSpreadsBatchesAndTagsOverItsSlots(t *testing.T) {
 	b.sync()
 	b.wantGet(key, "v2")
 
-	for _, key := range []string{"larder:c:k", "larder:c#era" + homeTags()[7], ""} {
+	for _, key := range []string{"larder:c:k", "larder:c#era" + format.HomeTags()[7], ""} {
 		slot, err := f.Slot(key)
 		check(t, err)
-		equal(t, "slot of "+key, slotOf(key), slot)
+		equal(t, "slot of "+key, format.SlotOf(key), slot)
 	}
 }
 
@@ -311,15 +312,15 @@ func TestReshardingKeepsOneLoadAndBringsNothingBack(t *testing.T) {
 	f.wantEachInvalidation(key, a, b)
 
 	// The shard gains an earlier home, hears of a tag there, and goes back to the one that it had.
-	check(t, f.MoveSlots(f.shards[2], homeSlot(0)))
+	check(t, f.MoveSlots(f.shards[2], format.HomeSlot(0)))
 	a.awaitShards()
 	f.write(key, "v1")
 	check(t, a.InvalidateTags(t.Context(), "all"))
-	check(t, f.MoveSlots(f.shards[0], homeSlot(0)))
+	check(t, f.MoveSlots(f.shards[0], format.HomeSlot(0)))
 	f.join(tagAll).wantGet(key, "v1")
 
 	setter := f.join(noLoader, func(o *options) { o.Name = "set" })
-	slot := slotOf("larder:set:k")
+	slot := format.SlotOf("larder:set:k")
 	owner, err := f.Owner(slot)
 	check(t, err)
 	check(t, setter.Set(t.Context(), "k", "before"))
@@ -383,7 +384,7 @@ func TestWhatWasSentPastADeadShardIsRepeatedInOrderButNoSetIsUndone(t *testing.T
 	for owners := []*redisproc.Server{f.shards[0]}; slices.Contains(owners, f.shards[0]); {
 		key, owners = f.keyOn(f.shards[0]), nil
 		for _, cache := range []string{"page", "set"} {
-			owner, err := f.Owner(slotOf("larder:" + cache + ":" + key))
+			owner, err := f.Owner(format.SlotOf("larder:" + cache + ":" + key))
 			check(t, err)
 			owners = append(owners, owner)
 		}

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -11,18 +12,18 @@ import (
 
 // deliver applies a message from a node's link.
 func (s *Store) deliver(from *node, payload string) {
-	m, ok := parseMessage(payload)
+	m, ok := format.ParseMessage(payload)
 	switch {
 	case !ok:
 		// It may be a newer release's way of invalidating.
 		s.log.Warn("larder: unknown message; dropping all local copies")
 		s.eachListener(store.Listener.DropAll)
-	case s.cluster != nil && (m.verb == verbBegin || m.verb == verbEnd):
+	case s.cluster != nil && (m.Verb == format.VerbBegin || m.Verb == format.VerbEnd):
 		s.cluster.underWay.note(from, m)
-	case m.origin != s.id || m.verb != verbDrop || strings.Contains(m.body, " "):
+	case m.Origin != s.id || m.Verb != format.VerbDrop || strings.Contains(m.Body, " "):
 		// A process applies its own invalidations when Redis answers. With several keys that may be too late:
 		// the loader of one could sync in the meantime, and then read the old copy of another.
-		s.apply(invalidation{m.cache, m.verb, strings.Split(m.body, " ")})
+		s.apply(invalidation{m.Cache, m.Verb, strings.Split(m.Body, " ")})
 	}
 }
 
@@ -30,11 +31,11 @@ func (s *Store) deliver(from *node, payload string) {
 func (s *Store) apply(inv invalidation) {
 	s.withShelf(inv.cache, func(shelf *shelf) {
 		switch listener := shelf.spec.Listener; inv.verb {
-		case verbDrop:
+		case format.VerbDrop:
 			listener.Drop(inv.names)
-		case verbTags:
+		case format.VerbTags:
 			listener.DropTags(inv.names)
-		case verbWake:
+		case format.VerbWake:
 			listener.Wake(inv.names[0])
 		default:
 			listener.DropAll()

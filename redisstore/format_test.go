@@ -18,6 +18,7 @@ import (
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -45,7 +46,7 @@ func TestStoredFormat(t *testing.T) {
 	equal(t, "fields", len(fields), 2)
 	equal(t, "value", fields[f.field(name, "v:")], "\x81\xa4Name\xa3tea")
 	era := f.redis.HGet(t.Context(), "larder:product#era", "era").Val()
-	checksum := crc32.Checksum([]byte("\x81\xa4Name\xa3tea"), castagnoli)
+	checksum := crc32.Checksum([]byte("\x81\xa4Name\xa3tea"), crc32.MakeTable(crc32.Castagnoli))
 	if h := fields[f.field(name, "h:")]; !regexp.MustCompile(fmt.Sprintf(`^\d{13} 1 %s raw %d \d{13} \d{13} 0 0$`, era, checksum)).MatchString(h) {
 		t.Fatalf("header = %q", h)
 	}
@@ -225,10 +226,10 @@ func TestOversizeValueReachesCallersButNotRedis(t *testing.T) {
 
 func TestDecompressionIsCapped(t *testing.T) {
 	const limit = 1 << 10
-	for size, ok := range map[int]bool{maxExpansion*limit - 1: true, maxExpansion * limit: false} {
+	for size, ok := range map[int]bool{format.MaxExpansion*limit - 1: true, format.MaxExpansion * limit: false} {
 		data := s2.Encode(nil, make([]byte, size))
-		h := header{form: formSnappy, checksum: int64(crc32.Checksum(data, castagnoli))}
-		_, err := unpack(h, string(data), limit, func(int64) clock.Time { return 0 })
+		h := format.Header{Form: format.FormSnappy, Checksum: int64(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)))}
+		_, err := format.Unpack(h, string(data), limit, func(int64) clock.Time { return 0 })
 		equal(t, fmt.Sprint("opens at ", size), err == nil, ok)
 	}
 }
@@ -238,9 +239,9 @@ func TestDeadlinesDoNotDependOnTheOffsetBetweenClocks(t *testing.T) {
 	now := clock.Now()
 	for _, offset := range []time.Duration{-15 * time.Minute, 0, 15 * time.Minute} {
 		at := moment{millis: time.Now().Add(offset).UnixMilli(), sent: now, received: now}
-		h, _, err := pack(store.Entry{Expires: now.Add(time.Minute)}, store.Memo{Skew: at.skew()}, 1)
+		h, _, err := format.Pack(store.Entry{Expires: now.Add(time.Minute)}, store.Memo{Skew: at.skew()}, 1)
 		check(t, err)
-		if life := at.local(h.expires).Sub(now); life > time.Minute || life < time.Minute-5*time.Millisecond {
+		if life := at.local(h.Expires).Sub(now); life > time.Minute || life < time.Minute-5*time.Millisecond {
 			t.Errorf("offset %v: a minute became %v", offset, life)
 		}
 	}

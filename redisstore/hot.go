@@ -14,7 +14,7 @@ const (
 	maxHotListBytes = 512 << 10
 )
 
-func (s *shelf) hotKey() string { return s.store.opts.Prefix + ":" + s.spec.Name + "#hot" }
+func (s *shelf) hotKey() string { return s.store.names().Hot(s.spec.Name) }
 
 func (s *shelf) hotRoute() route { return route{seat: s.store.seatOf(s.hotKey())} }
 

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/larder/larder/internal/format"
 )
 
 const namesPerMessage = 256
@@ -16,9 +18,9 @@ type invalidation struct {
 	names       []string
 }
 
-func clearOf(cache string) invalidation { return invalidation{cache, verbClear, []string{""}} }
+func clearOf(cache string) invalidation { return invalidation{cache, format.VerbClear, []string{""}} }
 
-// target is a key, a tag, or with verbClear and no name the whole cache.
+// target is a key, a tag, or with format.VerbClear and no name the whole cache.
 type target struct{ verb, name string }
 
 // invalidate delivers inv now, or else returns ErrPending and delivers it later.
@@ -54,13 +56,13 @@ func (s *Store) publish(ctx context.Context, invs ...invalidation) error {
 			}
 			continue
 		}
-		m := message{inv.verb, s.id, inv.cache, strings.Join(inv.names, " ")}.String()
+		m := format.Message{Verb: inv.verb, Origin: s.id, Cache: inv.cache, Body: strings.Join(inv.names, " ")}.String()
 		bytes += 2 * len(m)
 		switch inv.verb {
-		case verbTags:
+		case format.VerbTags:
 			cmds = append(cmds, s.untagCommand(inv, "", m))
-		case verbClear:
-			cmds = append(cmds, invalidateScript.call(1, s.eraKey(inv.cache, ""), s.channel, m))
+		case format.VerbClear:
+			cmds = append(cmds, invalidateScript.call(1, s.names().Era(inv.cache, ""), s.channel, m))
 		default:
 			cmds = s.appendDrop(cmds, inv, m)
 		}
@@ -82,7 +84,7 @@ func (s *Store) publish(ctx context.Context, invs ...invalidation) error {
 func (s *Store) appendDrop(cmds []redis.Cmder, inv invalidation, m string) []redis.Cmder {
 	args := make([]any, 0, len(inv.names)+2)
 	for _, name := range inv.names {
-		args = append(args, s.entryKey(inv.cache, name))
+		args = append(args, s.names().Entry(inv.cache, name))
 	}
 	cmds = append(cmds, invalidateScript.call(len(args), append(args, s.channel, m)...))
 	if s.opts.Mode == TTLOnly {
@@ -96,9 +98,9 @@ func (s *Store) appendDrop(cmds []redis.Cmder, inv invalidation, m string) []red
 
 // untagCommand invalidates tags in one home, and announces m unless it is empty.
 func (s *Store) untagCommand(inv invalidation, home, m string) *redis.Cmd {
-	args := append(make([]any, 0, len(inv.names)+3), s.eraKey(inv.cache, home))
+	args := append(make([]any, 0, len(inv.names)+3), s.names().Era(inv.cache, home))
 	for _, name := range inv.names {
-		args = append(args, s.tagKey(inv.cache, home, name))
+		args = append(args, s.names().Tag(inv.cache, home, name))
 	}
 	return untagScript.call(len(args), append(args, s.channel, m)...)
 }

@@ -11,17 +11,14 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/store"
 )
 
 const (
-	// leaseMillis is how long a dead holder blocks a key.
-	leaseMillis = 2000
-	renewEvery  = 500 * time.Millisecond
+	renewEvery = 500 * time.Millisecond
 	// bytesPerClaim weighs the work of one key of a claim, or of one tag, for the size and timeout of its batch.
 	bytesPerClaim = 1000
-	// setEra stands for the era in a Set's lease, which is taken without reading first.
-	setEra = "set"
 	// maxOutcomeMessage bounds the text of a loader's error that goes through Redis.
 	maxOutcomeMessage = 256
 )
@@ -62,7 +59,7 @@ func (s *shelf) claimCommand(tickets []*store.Ticket, token string) *redis.Cmd {
 	for _, t := range tickets {
 		args = append(args, s.key(t))
 	}
-	args = append(args, s.schema, token, leaseMillis)
+	args = append(args, s.schema, token, format.LeaseMillis)
 	for _, t := range tickets {
 		args = append(args, t.Memo.Era, t.Memo.Header, t.Memo.Void)
 	}
@@ -127,7 +124,7 @@ func (s *shelf) Renew(tickets []*store.Ticket) (stop func()) {
 		s.byRoute(tickets, func(r route, tickets []*store.Ticket) func() {
 			cmds := make([]redis.Cmder, len(tickets))
 			for i, t := range tickets {
-				cmds[i] = renewScript.call(1, s.key(t), s.schema, t.Lease.Stamp, leaseMillis)
+				cmds[i] = renewScript.call(1, s.key(t), s.schema, t.Lease.Stamp, format.LeaseMillis)
 			}
 			r.send(s, 0, cmds...)
 			return func() {} // The reply changes nothing: the fill finds out whether the lease stood.
@@ -196,7 +193,7 @@ func (s *shelf) settleCommand(t *store.Ticket) (*redis.Cmd, int) {
 		t.State = store.Released
 		return s.releaseCommand(t, t.Outcome), 0
 	}
-	h, data, err := pack(t.Entry, t.Memo, s.spec.MaxValueBytes)
+	h, data, err := format.Pack(t.Entry, t.Memo, s.spec.MaxValueBytes)
 	if err != nil {
 		t.State, t.Err = store.Failed, err
 		t.EntryMark.Store(0) // Now, or the news of this release would discard the copy.
@@ -204,7 +201,7 @@ func (s *shelf) settleCommand(t *store.Ticket) (*redis.Cmd, int) {
 		return s.releaseCommand(t, store.Outcome{Kind: store.Unshared}), 0
 	}
 	s.noteSize(len(data))
-	life, header := max(1, h.keepUntil-h.loaded), h.String()
+	life, header := max(1, h.KeepUntil-h.Loaded), h.String()
 	s.mark(&t.EntryMark, header)
 	return fillScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), header, data, life), len(data)
 }
@@ -212,15 +209,15 @@ func (s *shelf) settleCommand(t *store.Ticket) (*redis.Cmd, int) {
 func (s *shelf) releaseCommand(t *store.Ticket, o store.Outcome) *redis.Cmd {
 	outcome := t.Memo.Era + " " + strconv.FormatInt(t.Memo.Seq, 10) + " " + string(o.Kind) + " " + o.Message[:min(len(o.Message), maxOutcomeMessage)]
 	outdates := o.Kind == store.NotFound || o.Kind == store.Unshared
-	return releaseScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), outcome, leaseMillis, outdates)
+	return releaseScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.channel, s.wakeup(t), outcome, format.LeaseMillis, outdates)
 }
 
 func (s *shelf) wakeup(t *store.Ticket) string {
-	return message{verbWake, s.store.id, s.spec.Name, t.Key}.String()
+	return format.Message{Verb: format.VerbWake, Origin: s.store.id, Cache: s.spec.Name, Body: t.Key}.String()
 }
 
 func (s *shelf) Replace(ctx context.Context, t *store.Ticket) error {
-	inv := invalidation{s.spec.Name, verbDrop, []string{t.Key}}
+	inv := invalidation{s.spec.Name, format.VerbDrop, []string{t.Key}}
 	defer s.tellSuccessor(inv)
 	return s.store.ledger.attempt(ctx, inv, false, func() shortfall {
 		s.following([]*store.Ticket{t}, func([]*store.Ticket) {
@@ -236,8 +233,8 @@ func (s *shelf) Replace(ctx context.Context, t *store.Ticket) error {
 }
 
 func (s *shelf) replace(ctx context.Context, t *store.Ticket) error {
-	m, r := message{verbDrop, s.store.id, s.spec.Name, t.Key}.String(), s.routeOf(t)
-	cmd := replaceScript.call(1, s.key(t), s.schema, s.store.newToken(), setEra, leaseMillis, s.store.channel, m)
+	m, r := format.Message{Verb: format.VerbDrop, Origin: s.store.id, Cache: s.spec.Name, Body: t.Key}.String(), s.routeOf(t)
+	cmd := replaceScript.call(1, s.key(t), s.schema, s.store.newToken(), format.SetEra, format.LeaseMillis, s.store.channel, m)
 	at, err := s.await(ctx, r, r.send(s, 0, cmd), []*store.Ticket{t})
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/flight"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -211,7 +212,7 @@ func TestLoadThatOutlastsTheLeaseIsStillTheOnlyOne(t *testing.T) {
 	load := f.holdLoad()
 	calls := herd(all, 1, "k", load)
 	eventually(t, "renewals past the first deadline", func() bool {
-		return time.Duration(len(all[0].sent(runs(renewScript))))*renewEvery > leaseMillis*time.Millisecond+2*renewEvery
+		return time.Duration(len(all[0].sent(runs(renewScript))))*renewEvery > format.LeaseMillis*time.Millisecond+2*renewEvery
 	})
 	load.open()
 	calls[1].want("v")

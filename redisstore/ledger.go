@@ -11,6 +11,7 @@ import (
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 )
 
 const (
@@ -50,7 +51,7 @@ type ledger struct {
 type account struct {
 	debts map[target]debt
 	// wide counts, for each home, the tags and clears that have not reached it.
-	wide [homeCount]int
+	wide [format.HomeCount]int
 }
 
 // debt holds the numbers of the first and last call that it stands for. It is sent in both places.
@@ -83,7 +84,7 @@ func missedAll(cause error) shortfall {
 
 func (s shortfall) missed(t target) homeSet {
 	switch {
-	case t.verb != verbDrop:
+	case t.verb != format.VerbDrop:
 		return s.homes
 	case s.keys[t.name] || s.keys == nil && s.cause != nil:
 		return allHomes
@@ -103,12 +104,12 @@ func (l *ledger) owes(cache, key string, home homeSet) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	a := l.accounts[cache]
-	return a != nil && (a.wide[bits.TrailingZeros64(uint64(home))] > 0 || a.debts[target{verbDrop, key}].missed != 0)
+	return a != nil && (a.wide[bits.TrailingZeros64(uint64(home))] > 0 || a.debts[target{format.VerbDrop, key}].missed != 0)
 }
 
 // set records a debt, or removes it if it is zero.
 func (a *account) set(t target, d debt) {
-	if old := a.debts[t]; t.verb != verbDrop {
+	if old := a.debts[t]; t.verb != format.VerbDrop {
 		for home := range a.wide {
 			a.wide[home] += int(d.missed>>home&1) - int(old.missed>>home&1)
 		}
@@ -162,7 +163,7 @@ func (l *ledger) owe(inv invalidation, short shortfall) error {
 			all.first, all.missed = min(all.first, d.first), all.missed|d.missed
 		}
 		*a = account{debts: map[target]debt{}}
-		a.set(target{verbClear, ""}, all)
+		a.set(target{format.VerbClear, ""}, all)
 	} else {
 		for _, name := range inv.names {
 			t := target{inv.verb, name}

@@ -48,7 +48,7 @@ type link struct {
 
 func newLink(n *node) *link {
 	return &link{
-		node: n, store: n.store, channel: n.store.opts.Prefix + ":#heartbeat:" + n.store.newToken(),
+		node: n, store: n.store, channel: n.store.names().Heartbeat(n.store.newToken()),
 		firstTry: newOutcome(), hurry: newBell(), pending: map[string]*heartbeat{},
 	}
 }

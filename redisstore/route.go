@@ -10,14 +10,11 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/store"
 )
 
-const (
-	// eraLength is that of an era's own name. A node with no home adds to it.
-	eraLength       = 16
-	maxRedirections = 3
-)
+const maxRedirections = 3
 
 var errEraMoved = errors.New("the slot with the cache's era has moved")
 
@@ -49,7 +46,7 @@ func (s *shelf) routeOf(t *store.Ticket) route {
 	if s.store.cluster == nil {
 		return route{seat: s.store.only}
 	}
-	v, slot := s.store.cluster.view.Load(), slotOf(s.key(t))
+	v, slot := s.store.cluster.view.Load(), format.SlotOf(s.key(t))
 	if to := v.leaving[slot]; t.Memo.Asked && to != nil {
 		return route{to, true}
 	}
@@ -158,6 +155,10 @@ type moment struct {
 	sent, received clock.Time
 }
 
+func (m moment) stored() format.Moment {
+	return format.Moment{Millis: m.millis, Era: m.era, Seq: m.seq}
+}
+
 // local converts a time on Redis's clock to ours, erring early.
 func (m moment) local(millis int64) clock.Time {
 	return m.sent.Add(time.Duration(millis-m.millis-1) * time.Millisecond)
@@ -178,7 +179,7 @@ func (e era) command() *redis.Cmd {
 	} else if at.keeperSeat != nil {
 		return eraScript.call(0, 0, "", at.epoch)
 	}
-	return eraScript.call(1, s.store.eraKey(s.spec.Name, at.home), s.eraLife, s.store.newToken(), at.epoch)
+	return eraScript.call(1, s.store.names().Era(s.spec.Name, at.home), s.eraLife, s.store.newToken(), at.epoch)
 }
 
 // await waits for a parcel that checks the shelf's era, for as long as the tickets have left.
@@ -194,7 +195,7 @@ func (s *shelf) await(ctx context.Context, r route, p parcel, tickets []*store.T
 		m.era, m.seq = kept.era+m.era, kept.seq
 	}
 	if err == nil && r.asking {
-		m.era += "a" // An entry that comes back to this node with its slot may have missed an invalidation while away.
+		m.era += format.ImportingMark // An entry that comes back to this node with its slot may have missed an invalidation while away.
 	}
 	for _, t := range tickets {
 		t.Memo.Spent = spent
@@ -214,7 +215,7 @@ func (s *shelf) awaitEra(ctx context.Context, at *seat, p parcel, spent *int) (m
 	}
 	var millis, seq string
 	m := moment{sent: p.sent, received: p.received}
-	cutFields(reply, &millis, &m.era, &seq)
+	format.CutFields(reply, &millis, &m.era, &seq)
 	if m.millis, err = strconv.ParseInt(millis, 10, 64); err == nil {
 		m.seq, err = strconv.ParseInt(seq, 10, 64)
 	}

@@ -3,13 +3,13 @@ package redisstore
 import (
 	"cmp"
 	"context"
-	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -29,9 +29,9 @@ type shelf struct {
 func newShelf(s *Store, spec store.Spec) *shelf {
 	return &shelf{
 		store: s, spec: spec, schema: spec.Schema,
-		headerField: "h:" + spec.Schema, valueField: "v:" + spec.Schema,
-		leaseField: "l:" + spec.Schema, outcomeField: "o:" + spec.Schema,
-		eraLife: spec.MaxLife.Milliseconds() + leaseMillis,
+		headerField: format.HeaderField + spec.Schema, valueField: format.ValueField + spec.Schema,
+		leaseField: format.LeaseField + spec.Schema, outcomeField: format.OutcomeField + spec.Schema,
+		eraLife: spec.MaxLife.Milliseconds() + format.LeaseMillis,
 	}
 }
 
@@ -43,7 +43,7 @@ func (s *shelf) Link(own bool) store.Link {
 }
 
 func (s *shelf) Cover(key string) (heard, gap clock.Time) {
-	c, slot := s.store.cluster, slotOf(s.store.entryKey(s.spec.Name, key))
+	c, slot := s.store.cluster, format.SlotOf(s.store.names().Entry(s.spec.Name, key))
 	heard = c.view.Load().seats[slot].heard() // First, since a gap is marked before the heartbeat that follows it.
 	return heard, clock.Time(c.gaps[slot].Load())
 }
@@ -56,7 +56,7 @@ func (s *shelf) Detach() {
 }
 
 func (s *shelf) Invalidate(ctx context.Context, keys []string) error {
-	return s.invalidate(ctx, invalidation{s.spec.Name, verbDrop, keys})
+	return s.invalidate(ctx, invalidation{s.spec.Name, format.VerbDrop, keys})
 }
 
 func (s *shelf) invalidate(ctx context.Context, inv invalidation) error {
@@ -72,7 +72,7 @@ func (s *shelf) tellSuccessor(inv invalidation) {
 }
 
 func (s *shelf) InvalidateTags(ctx context.Context, tags []string) error {
-	return s.invalidate(ctx, invalidation{s.spec.Name, verbTags, tags})
+	return s.invalidate(ctx, invalidation{s.spec.Name, format.VerbTags, tags})
 }
 
 func (s *shelf) Clear(ctx context.Context) error {
@@ -144,12 +144,12 @@ func (s *shelf) checkTags(tickets []*store.Ticket) {
 
 // vouchCommand checks the tags of the ticket's entry, and makes their records last as long as it does.
 func (s *shelf) vouchCommand(t *store.Ticket, home string, seq int64) *redis.Cmd {
-	args := append(make([]any, 0, len(t.Entry.Tags)+4), s.store.eraKey(s.spec.Name, home))
+	args := append(make([]any, 0, len(t.Entry.Tags)+4), s.store.names().Era(s.spec.Name, home))
 	for _, tag := range t.Entry.Tags {
-		args = append(args, s.store.tagKey(s.spec.Name, home, tag))
+		args = append(args, s.store.names().Tag(s.spec.Name, home, tag))
 	}
 	life := max(1, t.Entry.KeepUntil.Sub(clock.Now()).Milliseconds())
-	return vouchScript.call(len(args), append(args, t.Memo.Era[:min(len(t.Memo.Era), eraLength)], seq, life)...)
+	return vouchScript.call(len(args), append(args, t.Memo.Era[:min(len(t.Memo.Era), format.EraLength)], seq, life)...)
 }
 
 // interpret sets a ticket's state from the fields of its key.
@@ -163,8 +163,8 @@ func (s *shelf) interpret(t *store.Ticket, cmd *redis.Cmd, at moment) error {
 	}
 	header, value, lease, outcome := textAt(reply, 0), textAt(reply, 1), textAt(reply, 2), textAt(reply, 3)
 
-	t.Outcome = readOutcome(outcome, t.Lease.Stamp, at)
-	t.Lease, t.Memo.Void = readLease(lease, at)
+	t.Outcome = format.ReadOutcome(outcome, t.Lease.Stamp, at.stored())
+	t.Lease, t.Memo.Void = format.ReadLease(lease, at.stored())
 	t.State, t.Memo.Header = store.Missing, header
 	if header != "" && s.readEntry(t, header, value, at) {
 		t.State = store.Found
@@ -191,53 +191,28 @@ func (s *shelf) mark(m *atomic.Uint64, text string) {
 
 // voids reports whether an entry is of an earlier era, or predates a tag invalidation while nobody knows which tags it would have.
 func (s *shelf) voids(at moment, era string, seq int64, absent bool) bool {
-	return era != at.era || seq != at.seq && (absent || !s.spec.Tagged)
+	return at.stored().Voids(era, seq, absent || !s.spec.Tagged)
 }
 
 func (s *shelf) readEntry(t *store.Ticket, text, value string, at moment) bool {
-	h, ok := parseHeader(text)
+	h, ok := format.ParseHeader(text)
 	if !ok {
 		t.Corrupt = true
 		return false
 	}
-	if s.voids(at, h.era, h.seq, h.form == formAbsent) || h.keepUntil <= at.millis {
+	if s.voids(at, h.Era, h.Seq, h.Form == format.FormAbsent) || h.KeepUntil <= at.millis {
 		return false
 	}
-	t.Memo.EntrySeq = h.seq
+	t.Memo.EntrySeq = h.Seq
 	s.noteSize(len(value))
 	var err error
-	if t.Entry, err = unpack(h, value, s.spec.MaxValueBytes, at.local); err != nil {
+	if t.Entry, err = format.Unpack(h, value, s.spec.MaxValueBytes, at.local); err != nil {
 		t.Corrupt = true
 	}
 	return err == nil
 }
 
-// readLease returns the lease if it stands, and otherwise its stamp, which a claim may override.
-func readLease(text string, at moment) (lease store.Lease, void string) {
-	var deadline, stamp, era, watched string
-	if !cutFields(text, &deadline, &stamp, &era, &watched) {
-		return lease, ""
-	}
-	// A deadline further off than any lease runs means that Redis's clock was set back.
-	until, _ := strconv.ParseInt(deadline, 10, 64)
-	left := until - at.millis
-	if left > 0 && left < 10*leaseMillis && (era == at.era || era == setEra) && (watched == "0" || watched == "1") {
-		return store.Lease{Stamp: stamp, ForSet: era == setEra, Watched: watched == "1"}, ""
-	}
-	return lease, stamp
-}
-
-// readOutcome accepts only the outcome of the lease that was awaited: errors are shared, not cached.
-func readOutcome(text, awaited string, at moment) store.Outcome {
-	var deadline, stamp, era, seq, kind, message string
-	if !cutFields(text, &deadline, &stamp, &era, &seq, &kind, &message) || stamp != awaited || era != at.era ||
-		kind == string(store.Withdrawn) || kind == string(store.NotFound) && seq != strconv.FormatInt(at.seq, 10) {
-		return store.Outcome{}
-	}
-	return store.Outcome{Kind: store.OutcomeKind(kind), Message: message}
-}
-
-func (s *shelf) key(t *store.Ticket) string { return s.store.entryKey(s.spec.Name, t.Key) }
+func (s *shelf) key(t *store.Ticket) string { return s.store.names().Entry(s.spec.Name, t.Key) }
 
 func (s *shelf) noteSize(n int) {
 	if old := s.typicalSize.Load(); int64(n) > old || int64(n) < old/2 {

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 )
 
 // This file sends invalidations to a cluster, where no script can do all of one in a single step.
@@ -52,7 +53,7 @@ func (c *cluster) spread(ctx context.Context, inv invalidation, homes homeSet, s
 	s, v, began := c.store, c.view.Load(), clock.Now()
 	parts, astray := map[*node]*part{}, []step(nil)
 	for _, st := range c.stepsOf(inv, homes, v) {
-		seat := v.seats[slotOf(st.record)]
+		seat := v.seats[format.SlotOf(st.record)]
 		if seat == nil {
 			short.add(st, errNoPrimary)
 			continue
@@ -64,22 +65,22 @@ func (c *cluster) spread(ctx context.Context, inv invalidation, homes homeSet, s
 	}
 
 	// The origin is not quite this store's, which would make it ignore a message of one key.
-	single, origin := inv.verb == verbDrop && len(inv.names) == 1, s.id
+	single, origin := inv.verb == format.VerbDrop && len(inv.names) == 1, s.id
 	if !single {
 		origin = s.newToken()
 	}
 	text := func(steps ...step) string {
 		names := inv.names
-		if inv.verb == verbDrop {
+		if inv.verb == format.VerbDrop {
 			names = nil
 			for _, st := range steps {
 				names = append(names, st.name)
 			}
 		}
-		return message{inv.verb, origin, inv.cache, strings.Join(names, " ")}.String()
+		return format.Message{Verb: inv.verb, Origin: origin, Cache: inv.cache, Body: strings.Join(names, " ")}.String()
 	}
 	bracket := func(verb string) *redis.Cmd {
-		return invalidateScript.call(0, s.channel, message{verb, s.id, inv.cache, origin}.String())
+		return invalidateScript.call(0, s.channel, format.Message{Verb: verb, Origin: s.id, Cache: inv.cache, Body: origin}.String())
 	}
 	for n, p := range parts {
 		m := text(p.steps...)
@@ -88,13 +89,13 @@ func (c *cluster) spread(ctx context.Context, inv invalidation, homes homeSet, s
 			p.steps[0].cmd, p.parcel = p.announce, n.send(nil, 0, p.announce)
 			continue
 		}
-		cmds := []redis.Cmder{bracket(verbBegin)}
+		cmds := []redis.Cmder{bracket(format.VerbBegin)}
 		for _, st := range p.steps {
 			cmds = append(cmds, st.cmd)
 		}
 		p.announce = invalidateScript.call(0, s.channel, m)
 		p.parcel = n.send(nil, 2*len(m), append(cmds, p.announce)...)
-		defer n.send(nil, 0, bracket(verbEnd))
+		defer n.send(nil, 0, bracket(format.VerbEnd))
 	}
 
 	for _, p := range parts {
@@ -117,16 +118,16 @@ func (c *cluster) stepsOf(inv invalidation, homes homeSet, v *view) (steps []ste
 		st.cmd = cmp.Or(st.cmd, redis.NewCmd(context.Background(), "del", st.record))
 		steps = append(steps, st)
 	}
-	if inv.verb == verbDrop {
+	if inv.verb == format.VerbDrop {
 		for _, name := range inv.names {
-			add(step{record: c.store.entryKey(inv.cache, name), name: name})
+			add(step{record: c.store.names().Entry(inv.cache, name), name: name})
 		}
 		return steps
 	}
-	for home, tag := range homeTags() {
-		st := step{record: c.store.eraKey(inv.cache, tag), home: 1 << home}
+	for home, tag := range format.HomeTags() {
+		st := step{record: c.store.names().Era(inv.cache, tag), home: 1 << home}
 		// An era in a home that is not in use is left from before slots moved, and must not come back into use.
-		if seat := v.seats[homeSlot(home)]; inv.verb == verbTags && seat != nil && seat.homeBit == st.home {
+		if seat := v.seats[format.HomeSlot(home)]; inv.verb == format.VerbTags && seat != nil && seat.homeBit == st.home {
 			st.cmd = c.store.untagCommand(inv, tag, "")
 		}
 		if homes&st.home != 0 {
@@ -178,13 +179,13 @@ type ending struct {
 	lapse clock.Time
 }
 
-func (u *underWay) missed(n *node) { u.note(n, message{verb: verbBegin}) }
+func (u *underWay) missed(n *node) { u.note(n, format.Message{Verb: format.VerbBegin}) }
 
-func (u *underWay) note(n *node, m message) {
+func (u *underWay) note(n *node, m format.Message) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	key, now := opening{n, m.cache, m.body}, clock.Now()
-	if m.verb == verbEnd {
+	key, now := opening{n, m.Cache, m.Body}, clock.Now()
+	if m.Verb == format.VerbEnd {
 		if e, ok := u.open[key]; ok {
 			close(e.heard)
 			delete(u.open, key)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/larder/larder"
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 	"github.com/larder/larder/internal/throttle"
@@ -75,14 +76,13 @@ func New(client redis.UniversalClient, opts Options) (*Store, error) {
 	defer cancel()
 	var err error
 	if single, ok := client.(*redis.Client); ok {
-		// Channels are shared by all of a server's databases.
-		s.channel = opts.Prefix + ":#events:" + strconv.Itoa(single.Options().DB)
+		s.channel = s.names().Events(single.Options().DB)
 		n := newNode(s, single)
 		s.only = &seat{node: n, keeper: n, homeBit: 1}
 		n.start()
 		err = n.link.firstTry.wait(ctx)
 	} else {
-		s.channel = opts.Prefix + ":#events:@"
+		s.channel = s.names().NodeEvents("")
 		s.cluster = newCluster(s, client.(*redis.ClusterClient))
 		err = s.cluster.start(ctx)
 	}
@@ -174,7 +174,7 @@ func (s *Store) seatOf(key string) *seat {
 	if s.cluster == nil {
 		return s.only
 	}
-	return s.cluster.view.Load().seats[slotOf(key)]
+	return s.cluster.view.Load().seats[format.SlotOf(key)]
 }
 
 // newToken returns text that no other request has, and that is a prefix of no other's.
@@ -182,11 +182,4 @@ func (s *Store) newToken() string {
 	return s.id + strconv.FormatUint(s.tokens.Add(1), 36) + "."
 }
 
-func (s *Store) entryKey(cache, key string) string { return s.opts.Prefix + ":" + cache + ":" + key }
-
-// eraKey cannot collide with an entry's key, because no name holds a '#'.
-func (s *Store) eraKey(cache, home string) string { return s.opts.Prefix + ":" + cache + "#era" + home }
-
-func (s *Store) tagKey(cache, home, tag string) string {
-	return s.opts.Prefix + ":" + cache + "#tag" + home + ":" + tag
-}
+func (s *Store) names() format.Names { return format.Names(s.opts.Prefix) }

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -129,7 +130,7 @@ func (t *tracker) run(ctx context.Context) {
 func (t *tracker) check(ctx context.Context, written []writtenKey, patient bool) (again []writtenKey) {
 	cmds, parcels := make([]*redis.Cmd, len(written)), make([]parcel, len(written))
 	for i, w := range written {
-		key := t.store.entryKey(w.shelf.spec.Name, w.key)
+		key := t.store.names().Entry(w.shelf.spec.Name, w.key)
 		cmds[i] = redis.NewCmd(ctx, "hmget", key, w.shelf.headerField, w.shelf.leaseField)
 		parcels[i] = route{seat: t.store.seatOf(key)}.send(nil, 0, cmds[i])
 	}
@@ -138,7 +139,7 @@ func (t *tracker) check(ctx context.Context, written []writtenKey, patient bool)
 		if parcels[i].result(ctx, cmds[i]) == nil {
 			fields, _ := cmds[i].Slice()
 			var deadline, stamp, rest string
-			cutFields(textAt(fields, 1), &deadline, &stamp, &rest)
+			format.CutFields(textAt(fields, 1), &deadline, &stamp, &rest)
 			found = store.Marks{Entry: markOf(textAt(fields, 0)), Lease: markOf(stamp)}
 		}
 		t.store.withShelf(w.shelf.spec.Name, func(s *shelf) {

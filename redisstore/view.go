@@ -4,15 +4,20 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/format"
 )
+
+// homeSet is a set of homes, one bit each. A server outside a cluster has the first.
+type homeSet uint64
+
+const allHomes = ^homeSet(0)
 
 // view is what a process knows of a cluster's slots at one time. It never changes.
 type view struct {
-	seats  [slotCount]*seat // nil where no primary is known
+	seats  [format.SlotCount]*seat // nil where no primary is known
 	owners []*node
 	whole  bool // every slot has a seat
 	// wholeUntil, if it is not whole, is when the last view that was ended.
@@ -45,34 +50,13 @@ type claim struct {
 	hearsay *claim
 }
 
-// parseClaim reads a heartbeat's lines of CLUSTER NODES, and skips what it does not know.
+// parseClaim reads a heartbeat's lines of CLUSTER NODES.
 func parseClaim(lines string) claim {
-	c := claim{lines: lines, at: clock.Now(), leaving: map[int]string{}}
 	line, peer, _ := strings.Cut(lines, "\n")
+	n := format.ParseNode(line)
+	c := claim{lines: lines, at: clock.Now(), id: n.ID, epoch: n.Epoch, ranges: n.Ranges, leaving: n.Leaving}
 	if peer != "" {
 		c.hearsay = new(parseClaim(peer))
-	}
-	fields := strings.Fields(line)
-	if len(fields) < 8 {
-		return c
-	}
-	c.id = fields[0]
-	c.epoch, _ = strconv.ParseInt(fields[6], 10, 64)
-	slot := func(text string) (int, bool) {
-		n, err := strconv.ParseUint(text, 10, 14)
-		return int(n), err == nil
-	}
-	for _, field := range fields[8:] {
-		from, to, moving := strings.Cut(strings.Trim(field, "[]"), "->-")
-		if !moving {
-			from, to, _ = strings.Cut(field, "-")
-		}
-		first, ok := slot(from)
-		if last, ranged := slot(cmp.Or(to, from)); ok && moving {
-			c.leaving[first] = to
-		} else if ok && ranged {
-			c.ranges = append(c.ranges, [2]int{first, last})
-		}
 	}
 	return c
 }
@@ -131,8 +115,8 @@ func newView(claims map[*node]claim) *view {
 
 func (v *view) assignHomes(all []*seat) {
 	var first *seat
-	for home, tag := range homeTags() {
-		slot := homeSlot(home)
+	for home, tag := range format.HomeTags() {
+		slot := format.HomeSlot(home)
 		_, leaving := v.leaving[slot]
 		if s := v.seats[slot]; s != nil && s.keeper == nil && !leaving {
 			s.keeper, s.home, s.homeBit = s.node, tag, 1<<home
@@ -140,7 +124,7 @@ func (v *view) assignHomes(all []*seat) {
 		}
 	}
 	if first == nil {
-		v.seats = [slotCount]*seat{}
+		v.seats = [format.SlotCount]*seat{}
 		clear(v.leaving)
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/larder/larder/internal/deferred"
+	"github.com/larder/larder/internal/format"
 	"github.com/larder/larder/internal/keys"
 )
 
@@ -13,13 +14,13 @@ import (
 // A key has the cache's key type or one with the same parts, or is a []string of those parts as text.
 func (s *Store) Invalidate(ctx context.Context, cache string, key ...any) error {
 	texts, bad := keys.EncodeAll(key, keys.EncodeAny)
-	return s.invalidateByName(ctx, invalidation{cache, verbDrop, texts}, bad)
+	return s.invalidateByName(ctx, invalidation{cache, format.VerbDrop, texts}, bad)
 }
 
 // InvalidateTags is [larder.Cache.InvalidateTags] by the cache's name.
 func (s *Store) InvalidateTags(ctx context.Context, cache string, tags ...string) error {
 	texts, bad := keys.EncodeAll(tags, keys.EncodeTag)
-	return s.invalidateByName(ctx, invalidation{cache, verbTags, texts}, bad)
+	return s.invalidateByName(ctx, invalidation{cache, format.VerbTags, texts}, bad)
 }
 
 // Clear is [larder.Cache.Clear] by the cache's name.
@@ -42,7 +43,7 @@ func (s *Store) invalidateByName(ctx context.Context, inv invalidation, badInput
 	}
 	return errors.Join(wrap(badInput), deferred.Run(ctx, func(ctx context.Context) error {
 		// This process may have the cache too. It does not hear a single key's message, so with ReplicaLag it must be told in time.
-		if inv.verb == verbDrop && len(inv.names) == 1 {
+		if inv.verb == format.VerbDrop && len(inv.names) == 1 {
 			s.apply(inv)
 		}
 		err := s.invalidate(ctx, inv)

@@ -1,4 +1,4 @@
-package redisstore
+package format
 
 import (
 	"bytes"
@@ -23,20 +23,20 @@ const fuzzLimit = 1 << 10
 func fuzzClock(millis int64) clock.Time { return clock.Time(millis * 1e6) }
 
 func FuzzHeader(f *testing.F) {
-	f.Add(header{keepUntil: 9, era: "e", form: formRaw, checksum: 1, loaded: 2, expires: 3}.String())
-	f.Add(header{era: "e", form: formAbsent, provisional: true, seq: 1<<43 - 1, tags: []string{"a", "b"}}.String())
-	f.Add(header{era: "e", form: formRaw, expires: 1 << 62}.String())
+	f.Add(Header{KeepUntil: 9, Era: "e", Form: FormRaw, Checksum: 1, Loaded: 2, Expires: 3}.String())
+	f.Add(Header{Era: "e", Form: FormAbsent, Provisional: true, Seq: 1<<43 - 1, Tags: []string{"a", "b"}}.String())
+	f.Add(Header{Era: "e", Form: FormRaw, Expires: 1 << 62}.String())
 	f.Fuzz(func(t *testing.T, text string) {
-		h, ok := parseHeader(text)
+		h, ok := ParseHeader(text)
 		if !ok {
 			return
 		}
-		for _, millis := range []int64{h.keepUntil, h.loaded, h.expires} {
+		for _, millis := range []int64{h.KeepUntil, h.Loaded, h.Expires} {
 			if d := time.Duration(millis) * time.Millisecond; d < 0 || d.Milliseconds() != millis {
 				t.Fatalf("%q has a time that overflows", text)
 			}
 		}
-		if back, ok := parseHeader(h.String()); !ok || !reflect.DeepEqual(back, h) {
+		if back, ok := ParseHeader(h.String()); !ok || !reflect.DeepEqual(back, h) {
 			t.Fatalf("%q is %#v, which came back as %#v, %v", text, h, back, ok)
 		}
 	})
@@ -44,28 +44,28 @@ func FuzzHeader(f *testing.F) {
 
 // FuzzUnpack gives each value its right checksum, or it would never reach the decompressor.
 func FuzzUnpack(f *testing.F) {
-	f.Add(formRaw, []byte("x"))
-	f.Add(formSnappy, s2.EncodeSnappy(nil, bytes.Repeat([]byte("larder"), 500)))
-	f.Add(formSnappy, []byte{0xff, 0xff, 0xff, 0x7f, 0})
+	f.Add(FormRaw, []byte("x"))
+	f.Add(FormSnappy, s2.EncodeSnappy(nil, bytes.Repeat([]byte("larder"), 500)))
+	f.Add(FormSnappy, []byte{0xff, 0xff, 0xff, 0x7f, 0})
 	f.Add("zstd", []byte("x"))
 	f.Fuzz(func(t *testing.T, form string, value []byte) {
-		h := header{form: form, checksum: int64(crc32.Checksum(value, castagnoli))}
+		h := Header{Form: form, Checksum: int64(crc32.Checksum(value, castagnoli))}
 		text := string(value)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		e, err := unpack(h, text, fuzzLimit, fuzzClock)
+		e, err := Unpack(h, text, fuzzLimit, fuzzClock)
 		runtime.ReadMemStats(&after)
 		// The count is the whole process's, so the bound is loose.
 		if used := after.TotalAlloc - before.TotalAlloc; used > 16<<20 {
 			t.Fatalf("%d bytes of input allocated %d", len(value), used)
 		}
 		switch form {
-		case formRaw, formAbsent:
-			if err != nil || !bytes.Equal(e.Data, value) || e.Absent != (form == formAbsent) {
+		case FormRaw, FormAbsent:
+			if err != nil || !bytes.Equal(e.Data, value) || e.Absent != (form == FormAbsent) {
 				t.Fatalf("%s %q came back as %+v, %v", form, value, e, err)
 			}
-		case formSnappy:
-			if err == nil && len(e.Data) > maxExpansion*fuzzLimit {
+		case FormSnappy:
+			if err == nil && len(e.Data) > MaxExpansion*fuzzLimit {
 				t.Fatalf("%d bytes grew to %d", len(value), len(e.Data))
 			}
 		default:
@@ -86,15 +86,15 @@ func FuzzEntryRoundTrip(f *testing.F) {
 			Data: bytes.Repeat(piece, int(times)), Provisional: provisional, Tags: []string{"a", "b"},
 			Loaded: loaded, Took: time.Millisecond, Expires: expires, KeepUntil: expires.Add(time.Second),
 		}
-		h, value, err := pack(want, store.Memo{Era: "e"}, fuzzLimit)
+		h, value, err := Pack(want, store.Memo{Era: "e"}, fuzzLimit)
 		if errors.Is(err, store.ErrTooLarge) && len(want.Data) > fuzzLimit {
 			return
 		}
-		h, ok := parseHeader(h.String())
+		h, ok := ParseHeader(h.String())
 		if err != nil || !ok || len(value) > fuzzLimit {
 			t.Fatalf("%d bytes were packed into %d under %q: %v", len(want.Data), len(value), h, err)
 		}
-		got, err := unpack(h, string(value), fuzzLimit, fuzzClock)
+		got, err := Unpack(h, string(value), fuzzLimit, fuzzClock)
 		if err != nil || !bytes.Equal(got.Data, want.Data) || got.Provisional != provisional || !reflect.DeepEqual(got.Tags, want.Tags) {
 			t.Fatalf("%+v came back as %+v, %v", want, got, err)
 		}
@@ -103,7 +103,7 @@ func FuzzEntryRoundTrip(f *testing.F) {
 		}
 		if len(value) > 0 {
 			value[int(bit/8)%len(value)] ^= 1 << (bit % 8)
-			if _, err := unpack(h, string(value), fuzzLimit, fuzzClock); err == nil {
+			if _, err := Unpack(h, string(value), fuzzLimit, fuzzClock); err == nil {
 				t.Fatal("a flipped bit went unnoticed")
 			}
 		}
@@ -112,20 +112,20 @@ func FuzzEntryRoundTrip(f *testing.F) {
 
 func FuzzLease(f *testing.F) {
 	const now = 1_800_000_000_000
-	for _, rest := range []string{" stamp e 0", " stamp e 1", " stamp old 0", " stamp " + setEra + " 0", " stamp e 2", " stamp"} {
+	for _, rest := range []string{" stamp e 0", " stamp e 1", " stamp old 0", " stamp " + SetEra + " 0", " stamp e 2", " stamp"} {
 		f.Add(strconv.Itoa(now+1000) + rest)
 	}
 	f.Add(strconv.Itoa(now) + " stamp e 0")
 	f.Add("99999999999999999999 stamp e 0")
 	f.Fuzz(func(t *testing.T, text string) {
-		lease, void := readLease(text, moment{millis: now, era: "e"})
+		lease, void := ReadLease(text, Moment{Millis: now, Era: "e"})
 		var want store.Lease
 		var wantVoid string
 		if words := strings.SplitN(text, " ", 4); len(words) == 4 {
 			until, isNumber := new(big.Int).SetString(words[0], 10)
-			running := isNumber && until.Cmp(big.NewInt(now)) > 0 && until.Cmp(big.NewInt(now+10*leaseMillis)) < 0
-			if running && (words[2] == "e" || words[2] == setEra) && (words[3] == "0" || words[3] == "1") {
-				want = store.Lease{Stamp: words[1], ForSet: words[2] == setEra, Watched: words[3] == "1"}
+			running := isNumber && until.Cmp(big.NewInt(now)) > 0 && until.Cmp(big.NewInt(now+10*LeaseMillis)) < 0
+			if running && (words[2] == "e" || words[2] == SetEra) && (words[3] == "0" || words[3] == "1") {
+				want = store.Lease{Stamp: words[1], ForSet: words[2] == SetEra, Watched: words[3] == "1"}
 			} else {
 				wantVoid = words[1] // or nobody could ever take the key over
 			}
@@ -143,7 +143,7 @@ func FuzzOutcome(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		got := readOutcome(text, "stamp", moment{era: "e", seq: 7})
+		got := ReadOutcome(text, "stamp", Moment{Era: "e", Seq: 7})
 		var want store.Outcome
 		if words := strings.SplitN(text, " ", 6); len(words) == 6 && words[1] == "stamp" && words[2] == "e" {
 			// An absence may have been invalidated by a tag since.
@@ -158,15 +158,15 @@ func FuzzOutcome(f *testing.F) {
 }
 
 func FuzzMessage(f *testing.F) {
-	f.Add(message{verb: verbDrop, origin: "origin", cache: "product", body: "1 2 3"}.String())
-	f.Add(message{verb: verbClear, origin: "origin", cache: "product"}.String())
+	f.Add(Message{Verb: VerbDrop, Origin: "origin", Cache: "product", Body: "1 2 3"}.String())
+	f.Add(Message{Verb: VerbClear, Origin: "origin", Cache: "product"}.String())
 	f.Add("0 drop origin product 1")
 	f.Fuzz(func(t *testing.T, text string) {
-		if m, ok := parseMessage(text); ok && (m.String() != text || strings.Contains(m.verb+m.origin+m.cache, " ")) {
+		if m, ok := ParseMessage(text); ok && (m.String() != text || strings.Contains(m.Verb+m.Origin+m.Cache, " ")) {
 			t.Fatalf("%q was read as %#v", text, m)
 		}
-		want := message{verb: verbDrop, origin: "origin", cache: "product", body: text}
-		if got, ok := parseMessage(want.String()); !ok || got != want {
+		want := Message{Verb: VerbDrop, Origin: "origin", Cache: "product", Body: text}
+		if got, ok := ParseMessage(want.String()); !ok || got != want {
 			t.Fatalf("%#v came back as %#v, %v", want, got, ok)
 		}
 	})
