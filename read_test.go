@@ -26,6 +26,8 @@ func TestCacheLivesAndClosesInsideSynctest(t *testing.T) {
 
 		time.Sleep(2 * time.Second)
 		stats := c.Stats()
+		equal(t, "time of the loads", stats.LoadLatency.String(), "1×1s")
+		stats.LoadLatency = larder.Latency{}
 		equal(t, "stats", stats, larder.Stats{LocalHits: 99_999, LocalMisses: 2, Loads: 1, Expirations: 1})
 	})
 }

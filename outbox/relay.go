@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/larder/larder/internal/deferred"
+	"github.com/larder/larder/internal/throttle"
 )
 
 // Store is where a relay delivers. *redisstore.Store is one. A nil error means that Redis has the invalidation.
@@ -36,7 +37,6 @@ const (
 
 	minRetryDelay = 25 * time.Millisecond
 	maxRetryDelay = time.Second
-	warnInterval  = 30 * time.Second
 
 	// tableStart is at or below every id.
 	tableStart = math.MinInt64
@@ -77,7 +77,7 @@ func (o Outbox) Relay(ctx context.Context, pool *pgxpool.Pool, store Store, opts
 	r := &relay{
 		pool:     pool,
 		store:    store,
-		log:      cmp.Or(opts.Logger, slog.Default()).With("outbox", o.ident()),
+		log:      throttle.New(opts.Logger, "outbox", o.ident()),
 		claimSQL: fmt.Sprintf(claimTemplate, o.ident(), maxPartsSize),
 		wake:     make(chan int64, 1),
 	}
@@ -92,7 +92,7 @@ func (o Outbox) Relay(ctx context.Context, pool *pgxpool.Pool, store Store, opts
 type relay struct {
 	pool     *pgxpool.Pool
 	store    Store
-	log      *slog.Logger
+	log      *throttle.Logger
 	claimSQL string
 	// wake holds the lowest id announced since run last looked. Only the listener sends.
 	wake chan int64
@@ -155,14 +155,12 @@ func (r *relay) run(ctx context.Context, pollInterval time.Duration) {
 	}
 }
 
-// retrier spaces the attempts at a task, and logs an outage without flooding the log.
+// retrier spaces the attempts at a task, and logs an outage.
 type retrier struct {
-	log  *slog.Logger
+	log  *throttle.Logger
 	task string
 
-	delay    time.Duration // zero unless the last attempt failed
-	warnedAt time.Time
-	warned   bool // the log's last word is that the task fails
+	delay time.Duration // zero unless the last attempt failed
 }
 
 // failed returns when the next attempt is due, or ctx has ended.
@@ -170,10 +168,7 @@ func (r *retrier) failed(ctx context.Context, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	if time.Since(r.warnedAt) > warnInterval {
-		r.log.Warn("larder: the relay cannot "+r.task+", and keeps trying", "error", err)
-		r.warnedAt, r.warned = time.Now(), true
-	}
+	r.log.Warn("larder: the relay cannot "+r.task+", and keeps trying", "error", err)
 	r.delay = min(max(2*r.delay, minRetryDelay), maxRetryDelay)
 	select {
 	case <-time.After(r.delay):
@@ -182,8 +177,8 @@ func (r *retrier) failed(ctx context.Context, err error) {
 }
 
 func (r *retrier) succeeded() {
-	if r.warned {
+	if r.delay > 0 {
 		r.log.Info("larder: the relay can " + r.task + " again")
 	}
-	r.delay, r.warned = 0, false
+	r.delay = 0
 }

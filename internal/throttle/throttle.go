@@ -33,7 +33,7 @@ func New(log *slog.Logger, args ...any) *Logger {
 	return &Logger{log: log.With(args...), seen: map[string]history{}}
 }
 
-// Warn logs msg, which must be a constant, unless it was logged a moment ago.
+// Warn logs msg, which must come from a fixed set, unless it was logged a moment ago.
 func (l *Logger) Warn(msg string, args ...any) { l.write(slog.LevelWarn, msg, args) }
 
 // Info is Warn for good news.
