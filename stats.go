@@ -13,6 +13,8 @@ import (
 type Stats struct {
 	// Name is [Options.Name].
 	Name string
+	// HasStore is set if the cache has a Store, whose own Stats include these.
+	HasStore bool
 
 	// LocalHits and LocalMisses add up to the number of reads.
 	LocalHits, LocalMisses uint64
@@ -94,6 +96,7 @@ func (c *Cache[K, V]) Stats() Stats {
 	}
 	return Stats{
 		Name:           c.opts.Name,
+		HasStore:       c.opts.Store != nil,
 		LoadLatency:    Latency(n.loadTime.Snapshot()),
 		Drops:          tier.Deletions,
 		LocalHits:      tier.Hits + absent.Hits + n.untracedHits.Load(),

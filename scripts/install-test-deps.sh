@@ -57,6 +57,17 @@ if ! have_postgres; then
 	have_postgres || fail "PostgreSQL's initdb is still not on PATH. Add the directory that holds it."
 fi
 
+if ! have prometheus; then
+	install_package Prometheus prometheus golang-github-prometheus prometheus prometheus
+	have prometheus || fail "prometheus is still not on PATH. Add the directory that holds it."
+fi
+
+# Some releases of Debian and Ubuntu package it apart.
+if ! have promtool; then
+	install_package promtool promtool golang-github-prometheus prometheus prometheus
+	have promtool || fail "promtool is still not on PATH. It comes with Prometheus."
+fi
+
 # Larder has no C in it, but Go's race detector needs a compiler on Linux.
 if [ "$(uname -s)" = Linux ] && ! have "$("${GO:-go}" env CC | cut -d' ' -f1)"; then
 	install_package "A C compiler, for the race detector," "gcc libc6-dev" gcc "gcc musl-dev" gcc

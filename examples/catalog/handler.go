@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/larder/larder"
 )
@@ -26,6 +27,7 @@ func (s service) handler() http.Handler {
 	mux.HandleFunc("GET /{tenant}/products/{n}", route(s.getProduct))
 	mux.HandleFunc("PUT /{tenant}/products/{n}/price", route(s.putPrice))
 	mux.HandleFunc("DELETE /{tenant}/products/{n}", route(s.deleteProduct))
+	mux.Handle("GET /metrics", promhttp.Handler())
 	mux.HandleFunc("GET /stats", func(w http.ResponseWriter, r *http.Request) {
 		reply(w, r, map[string]larder.Stats{productCache: s.products.Stats(), pageCache: s.pages.Stats()}, nil)
 	})

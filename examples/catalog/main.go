@@ -13,6 +13,7 @@
 //	curl 127.0.0.1:8082/acme/pages/1         # the new price
 //	curl 127.0.0.1:8082/globex/products/1    # another tenant's product 1
 //	curl 127.0.0.1:8082/stats
+//	curl 127.0.0.1:8082/metrics              # for Prometheus
 package main
 
 import (
@@ -30,10 +31,12 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/larder/larder"
+	"github.com/larder/larder/larderprom"
 	"github.com/larder/larder/outbox"
 	"github.com/larder/larder/redisstore"
 )
@@ -79,6 +82,7 @@ func run(addr, redisAddr, databaseURL string, redisTimeout time.Duration) (err e
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
+	prometheus.MustRegister(larderprom.NewCollector(store)) // covers the caches below too
 
 	products, err := larder.New(larder.Options[productKey, Product]{
 		Name:  productCache,
