@@ -171,6 +171,7 @@ func TestCutInstanceStopsTrustingCopiesAfterMaxLag(t *testing.T) {
 		time.Sleep(maxLag)
 		s.want("tea", 1, 1)
 		time.Sleep(ttl) // Many failed connections leave nothing running.
+		s.want("jam", 1, 1)
 		if open := s.Store(1).Stats().OpenBreakers; open != 1 {
 			t.Errorf("%d breakers are open, want 1 as in a real outage", open)
 		}
