@@ -52,11 +52,14 @@ func runAt(ctx context.Context, cfg Config, size, embeddedSize scale) (report *R
 	}
 	defer func() { err = errors.Join(err, db.close()) }()
 
-	report = &Report{Setup: describe(server, db, load)}
+	report = &Report{Setup: describe(server, db, load), PoolRate: load.poolRate()}
 	done := 0
 	for _, incident := range incidents {
 		script := incident.script(load)
-		result := IncidentResult{Name: incident.name, Story: script.story}
+		result := IncidentResult{
+			Name: incident.name, Story: script.story, Design: incident.design,
+			Length: script.length(), Mark: script.mark,
+		}
 		for _, contender := range contenders {
 			label := incident.name + ", " + contender.name
 			if cfg.Progress != nil {

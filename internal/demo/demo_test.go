@@ -45,6 +45,11 @@ func TestDemoWithNothingInstalled(t *testing.T) {
 		t.Error("the report does not say which Redis it used")
 	}
 
+	var page strings.Builder
+	if err := report.WriteHTML(&page); err != nil || strings.Count(page.String(), "<polyline") != 10 {
+		t.Errorf("the page does not plot 10 runs: %v", err)
+	}
+
 	runs := map[string]Result{}
 	for _, incident := range report.Incidents {
 		wantReads := 300
@@ -53,6 +58,9 @@ func TestDemoWithNothingInstalled(t *testing.T) {
 			wantReads += tinyScale.products
 		case "outage":
 			wantReads *= outageLaps
+		}
+		if incident.Length < tinyScale.duration || incident.Mark.At+incident.Mark.For > incident.Length {
+			t.Errorf("%s: %+v in a run of %v", incident.Name, incident.Mark, incident.Length)
 		}
 		for _, run := range incident.Runs {
 			name := incident.Name + " " + run.Contender

@@ -8,17 +8,19 @@ import (
 var incidents = []struct {
 	name   string
 	script func(*workload) *script
+	design string // how the contenders are built to meet it, which is not a result
 }{
-	{"deploy", deployScript},
-	{"expiry", expiryScript},
-	{"export", exportScript},
-	{"prices", pricesScript},
-	{"outage", outageScript},
+	{"deploy", deployScript, "Each LRU fills again from the database, and Larder from Redis."},
+	{"expiry", expiryScript, "Each LRU loads its own copy again, and Larder loads a product once for the fleet."},
+	{"export", exportScript, "A scan pushes popular products out of an LRU, while Larder keeps what is read most often."},
+	{"prices", pricesScript, "Larder tells every instance and an LRU tells no other, so compare the outdated reads as well as the load."},
+	{"outage", outageScript, "Cut off, Larder loads again what is older than MaxLag, so it pays in queries to limit how old a price can be."},
 }
 
 // script is an incident as every contender meets it.
 type script struct {
 	story    string
+	mark     Mark
 	ttl      time.Duration
 	capacity int
 	maxLag   time.Duration // zero for Larder's default
@@ -37,6 +39,14 @@ type script struct {
 type event struct {
 	at time.Duration
 	do func(ctx context.Context, r *run, due time.Time)
+}
+
+// length is the time of the last event, to the nearest Tick.
+func (s *script) length() (last time.Duration) {
+	for _, e := range s.events {
+		last = max(last, e.at)
+	}
+	return last.Round(Tick)
 }
 
 // spread schedules action on each request, evenly over the first span of the run.
@@ -62,8 +72,9 @@ func ordinaryDay(w *workload, story string) *script {
 
 func deployScript(w *workload) *script {
 	s := ordinaryDay(w, sprintf("all %d instances restart at once, with empty memory", w.instances))
+	s.mark = Mark{Label: "restart", At: w.duration / 6}
 	s.events = append(s.events, event{
-		at: w.duration / 6,
+		at: s.mark.At,
 		do: func(ctx context.Context, r *run, _ time.Time) {
 			if err := r.fleet.deploy(ctx); err != nil {
 				r.abort(err)

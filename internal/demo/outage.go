@@ -30,6 +30,7 @@ func outageScript(w *workload) *script {
 	s.spread(reads, outageLaps*w.duration, (*run).shop)
 
 	begin, length := w.duration/6, 2*w.duration
+	s.mark = Mark{Label: "no Redis", At: begin, For: length}
 	changes := w.priceChanges(reads[:2*len(w.reads)])
 	s.events = append(s.events, event{at: begin, do: func(ctx context.Context, r *run, due time.Time) {
 		r.outage.begin()

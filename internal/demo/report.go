@@ -14,6 +14,7 @@ import (
 // Report is what the demo ran on and what it measured.
 type Report struct {
 	Setup     []Fact
+	PoolRate  int // the most queries that the database can serve in a second
 	Incidents []IncidentResult
 }
 
@@ -24,9 +25,18 @@ type Fact struct {
 
 // IncidentResult holds one incident's runs, one for each contender.
 type IncidentResult struct {
-	Name  string
-	Story string
-	Runs  []Result
+	Name   string
+	Story  string
+	Design string        // a sentence on how the contenders differ here
+	Length time.Duration // of the measured part, as planned
+	Mark   Mark
+	Runs   []Result
+}
+
+// Mark is the moment or the stretch of an incident's trouble. It is zero if there is no such time.
+type Mark struct {
+	Label   string
+	At, For time.Duration
 }
 
 // Result is the measured part of one run.
@@ -53,6 +63,33 @@ type Result struct {
 	Notes []string // anything that went wrong
 }
 
+// column is one of the figures that both forms of the report give for each run.
+type column struct {
+	heading string // in a terminal
+	width   int
+	Label   string // on a page
+	value   func(Result) any
+}
+
+var columns = []column{
+	{"reads", 7, "Reads", func(r Result) any { return r.Reads }},
+	{"queries", 8, "Queries", func(r Result) any { return r.Queries }},
+	{"peak/s", 7, "Peak queries a second", func(r Result) any { return r.PeakRate }},
+	{"at once", 8, "Most queries at once", func(r Result) any { return r.PeakAtOnce }},
+	{"p99", 9, "p99 read latency", func(r Result) any { return millis(r.P99) }},
+	{"failed", 7, "Failed reads", func(r Result) any { return r.Failed }},
+	{"outdated", 9, "Outdated reads", func(r Result) any { return r.Outdated }},
+	{"by up to", 9, "Outdated by up to", func(r Result) any {
+		if r.Outdated == 0 {
+			return "-"
+		}
+		return millis(r.WorstLag)
+	}},
+}
+
+// Of returns the column's figure for a run.
+func (c column) Of(r Result) string { return sprintf("%v", c.value(r)) }
+
 const legend = `queries   offered to the database pool: in all, per second in the busiest 100 ms,
           and the most that were running or waiting at once
 p99       of shoppers' reads, counted from when each was due, so queueing shows
@@ -62,22 +99,16 @@ outdated  reads that began after a price change and its invalidation had returne
 
 // WriteText writes the report for a terminal.
 func (r *Report) WriteText(w io.Writer) error {
-	const row = "%-8s %-7s %7v %8v %7v %8v %9v %7v %9v %9v\n"
 	var setup, stories, table, aftermath, notes strings.Builder
 	for _, fact := range r.Setup {
 		setup.WriteString(hang(fact.Name, fact.Text))
 	}
-	fmt.Fprintf(&table, row, "incident", "cache", "reads", "queries", "peak/s", "at once", "p99", "failed", "outdated", "by up to")
+	table.WriteString(textRow("incident", "cache", func(c column) string { return c.heading }))
 	for _, incident := range r.Incidents {
 		stories.WriteString(hang(incident.Name, incident.Story))
 		name := incident.Name
 		for _, run := range incident.Runs {
-			lag := "-"
-			if run.Outdated > 0 {
-				lag = millis(run.WorstLag)
-			}
-			table.WriteString(sprintf(row, name, run.Contender, run.Reads, run.Queries, run.PeakRate, run.PeakAtOnce,
-				millis(run.P99), run.Failed, run.Outdated, lag))
+			table.WriteString(textRow(name, run.Contender, func(c column) string { return c.Of(run) }))
 			name = ""
 			if run.Aftermath != nil {
 				aftermath.WriteString(hang(incident.Name, run.Contender+": "+run.Aftermath.String()))
@@ -91,6 +122,15 @@ func (r *Report) WriteText(w io.Writer) error {
 	sections = slices.DeleteFunc(sections, func(s string) bool { return s == "" })
 	_, err := io.WriteString(w, strings.Join(sections, "\n"))
 	return err
+}
+
+func textRow(incident, contender string, cell func(column) string) string {
+	var row strings.Builder
+	fmt.Fprintf(&row, "%-8s %-7s", incident, contender)
+	for _, c := range columns {
+		fmt.Fprintf(&row, " %*s", c.width, cell(c))
+	}
+	return row.String() + "\n"
 }
 
 // hang sets text beside its label, wrapped to the table's width.
