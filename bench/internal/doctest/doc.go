@@ -1,8 +1,10 @@
 // Package doctest type-checks every Go block, and follows every relative link, in the
 // Markdown files at the repository's root and in docs/. To run it:
 //
-//	cd bench && go test ./internal/doctest              # every page
-//	cd bench && go test ./internal/doctest -run /redis  # docs/redis.md
+//	cd bench && go test -count=1 ./internal/doctest              # every page
+//	cd bench && go test -count=1 ./internal/doctest -run /redis  # docs/redis.md
+//
+// The test cache does not see files outside this module, hence -count=1.
 //
 // # Writing a snippet
 //
