@@ -14,7 +14,7 @@ var incidents = []struct {
 	{"expiry", expiryScript, "Each LRU loads its own copy again, and Larder loads a product once for the fleet."},
 	{"export", exportScript, "A scan pushes popular products out of an LRU, while Larder keeps what is read most often."},
 	{"prices", pricesScript, "Larder tells every instance and an LRU tells no other, so compare the outdated reads as well as the load."},
-	{"outage", outageScript, "Cut off, Larder loads again what is older than MaxLag, so it pays in queries to limit how old a price can be."},
+	{"outage", outageScript, "Larder pays in queries for fresher prices: its copies lapse by MaxLag, and it discards the rest when Redis returns."},
 }
 
 // script is an incident as every contender meets it.

@@ -49,7 +49,7 @@ func TestPlotPutsEachFigureInItsPlace(t *testing.T) {
 		t.Errorf("axes = %v, %v", p.XAxis, p.YAxis)
 	}
 
-	incident.Length = Tick
+	incident.Length, incident.Runs[0].Timeline = Tick, []int{10, 190, 1}
 	if p := newPlot(incident, 4000); p.Ticks != 2 || p.Limit != nil {
 		t.Errorf("%d ticks and limit %v; want the late queries in view, and the limit out of it", p.Ticks, p.Limit)
 	}

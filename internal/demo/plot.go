@@ -41,8 +41,8 @@ func newPlot(incident IncidentResult, poolRate int) plot {
 	p := plot{Name: incident.Name, Ticks: max(1, int(incident.Length/Tick))}
 	peak := 1
 	for _, run := range incident.Runs {
-		// Queries may go on after the last read was due.
-		p.Ticks, peak = max(p.Ticks, len(run.Timeline)), max(peak, run.PeakRate)
+		// Queries may go on after the last read was due. Their last step is only partly filled, and would look like a drop.
+		p.Ticks, peak = max(p.Ticks, len(run.Timeline)-1), max(peak, run.PeakRate)
 	}
 	step := roundStep(peak)
 	p.Ceiling = (peak/step + 1) * step
