@@ -1,9 +1,13 @@
-// Command larder shows what the Larder cache does for a database, and runs its outbox.
+// Command larder shows what the Larder cache does for a database, looks into a running fleet, and runs its outbox.
 //
-//	larder demo    play five incidents against a plain LRU and against Larder
-//	larder sim     find the policy and capacity that suit your own traffic
-//	larder outbox  print the SQL for the outbox table and for a table's triggers
-//	larder relay   deliver the outbox's invalidations to Redis
+//	larder demo        play five incidents against a plain LRU and against Larder
+//	larder sim         find the policy and capacity that suit your own traffic
+//	larder inspect     show what Redis holds for a key
+//	larder invalidate  invalidate keys, tags or a whole cache
+//	larder watch       print invalidations as they happen
+//	larder doctor      check a Redis for what Larder needs
+//	larder outbox      print the SQL for the outbox table and for a table's triggers
+//	larder relay       deliver the outbox's invalidations to Redis
 package main
 
 import (
@@ -14,6 +18,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -23,10 +28,14 @@ import (
 // commands lists the subcommands. Each lives in a file of its own, and has a
 // method Run(context.Context, streams) error.
 type commands struct {
-	Demo   demoCommand   `cmd:"" help:"Play five incidents against a plain LRU and against Larder, and measure both."`
-	Sim    simCommand    `cmd:"" help:"Replay your own traffic, and print the hit ratio of each policy by capacity."`
-	Outbox outboxCommand `cmd:"" help:"Print the SQL for the outbox table, and for triggers that invalidate a cache when a table changes."`
-	Relay  relayCommand  `cmd:"" help:"Deliver the invalidations in a PostgreSQL outbox to Redis."`
+	Demo       demoCommand       `cmd:"" help:"Play five incidents against a plain LRU and against Larder, and measure both."`
+	Sim        simCommand        `cmd:"" help:"Replay your own traffic, and print the hit ratio of each policy by capacity."`
+	Inspect    inspectCommand    `cmd:"" help:"Show what Redis holds for a key, and whether a cache would serve it."`
+	Invalidate invalidateCommand `cmd:"" help:"Invalidate keys, tags or a whole cache, in Redis and in every process."`
+	Watch      watchCommand      `cmd:"" help:"Print invalidations as they happen."`
+	Doctor     doctorCommand     `cmd:"" help:"Check a Redis for what Larder needs, and say how to mend what it lacks."`
+	Outbox     outboxCommand     `cmd:"" help:"Print the SQL for the outbox table, and for triggers that invalidate a cache when a table changes."`
+	Relay      relayCommand      `cmd:"" help:"Deliver the invalidations in a PostgreSQL outbox to Redis."`
 }
 
 // streams are a command's input, and where it writes: results to out, progress to err.
@@ -36,10 +45,23 @@ type streams struct {
 }
 
 const (
-	exitFailure     = 1
-	exitUsage       = 2
-	exitInterrupted = 130
+	exitFailure      = 1
+	exitUsage        = 2
+	exitNoEntry      = 3
+	exitUnknownCache = 4
+	exitProblems     = 5
+	exitInterrupted  = 130
 )
+
+// exitError ends a command with a code of its own. It has no cause if the output has already said why.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e exitError) Error() string { return fmt.Sprintf("exit %d: %v", e.code, e.cause) }
+
+func usage(cause error) error { return exitError{exitUsage, cause} }
 
 func main() {
 	logging.Disable() // go-redis would log the errors that it also returns
@@ -67,6 +89,12 @@ func run(ctx context.Context, args []string, s streams) int {
 		return exitUsage
 	}
 	if err := command.Run(); err != nil {
+		if exit, ok := errors.AsType[exitError](err); ok {
+			if exit.cause != nil {
+				complain(s.err, exit.cause)
+			}
+			return exit.code
+		}
 		complain(s.err, err)
 		if errors.Is(ctx.Err(), context.Canceled) {
 			return exitInterrupted
@@ -85,5 +113,6 @@ var (
 // it could not place, and that may be a URL or a connection string.
 func complain(w io.Writer, err error) {
 	text := credentials.ReplaceAllString(err.Error(), "://***@")
-	fmt.Fprintln(w, "larder:", passwordSetting.ReplaceAllString(text, "$1***"))
+	text = "larder: " + passwordSetting.ReplaceAllString(text, "$1***")
+	(&page{w: w}).notes(strings.Split(text, "\n"))
 }

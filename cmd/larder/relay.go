@@ -3,27 +3,26 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/redis/go-redis/v9"
 
+	"github.com/larder/larder/internal/operator"
 	"github.com/larder/larder/internal/urls"
 	"github.com/larder/larder/outbox"
 	"github.com/larder/larder/redisstore"
 )
 
-// probeTimeout bounds each check of a server, at the start and for a report.
+// probeTimeout bounds each check of PostgreSQL, at the start and for a report.
 const probeTimeout = 10 * time.Second
 
 type relayCommand struct {
 	Postgres string        `required:"" env:"LARDER_POSTGRES" placeholder:"URL" help:"The database that holds the outbox, as in postgres://user@localhost/db."`
-	Redis    string        `required:"" env:"LARDER_REDIS" placeholder:"URL" help:"The caches' Redis, with their database number, as in redis://localhost:6379/0."`
-	Prefix   string        `default:"larder" help:"The caches' redisstore.Options.Prefix."`
+	Flags    redisFlags    `embed:""`
 	Report   time.Duration `default:"30s" help:"How often to log the backlog and its age."`
 	Outbox   outboxFlags   `embed:""`
 }
@@ -36,6 +35,7 @@ func (relayCommand) Help() string {
 Examples:
 
 	larder relay --postgres postgres://app@db/shop --redis redis://cache:6379
+	larder relay --postgres postgres://app@db/shop --redis 'redis://sentinel:26379?master_name=main'
 	LARDER_POSTGRES=... LARDER_REDIS=... larder relay --prefix shop`
 }
 
@@ -47,40 +47,57 @@ func (c relayCommand) Run(ctx context.Context, s streams) error {
 	if err != nil {
 		return err
 	}
-	redisOptions, err := urls.Redis(c.Redis)
+	target, err := c.Flags.target()
 	if err != nil {
 		return err
 	}
-	redisOptions.Password = cmp.Or(redisOptions.Password, os.Getenv("REDISCLI_AUTH"))
-	redisOptions.ContextTimeoutEnabled = true
 
 	pool, err := pgxpool.NewWithConfig(ctx, pgConfig)
 	if err != nil {
 		return err
 	}
 	defer pool.Close()
-	client := redis.NewClient(redisOptions)
-	defer client.Close()
 	log := slog.New(slog.NewTextHandler(s.err, nil))
 	database := fmt.Sprintf("%s:%d", pgConfig.ConnConfig.Host, pgConfig.ConnConfig.Port)
 
 	if err := c.logBacklog(ctx, pool, log); err != nil {
 		return fmt.Errorf("cannot use PostgreSQL at %s: %w", database, err)
 	}
-	// Rows wait for a Redis that is down, but waiting does not mend a wrong password.
-	probe, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	if err := client.Ping(probe).Err(); redis.IsAuthError(err) {
-		return fmt.Errorf("cannot use Redis at %s: %w", redisOptions.Addr, err)
+	conn, err := c.awaitRedis(ctx, target, pool, log)
+	if ctx.Err() != nil && conn == nil {
+		return nil
+	} else if err != nil {
+		return err
 	}
-	store, err := redisstore.New(client, redisstore.Options{Prefix: c.Prefix, Logger: log})
+	defer conn.Close()
+	prefix := cmp.Or(c.Flags.Prefix, operator.DefaultPrefix)
+	store, err := redisstore.New(conn.Client, redisstore.Options{Prefix: prefix, Logger: log})
 	if err != nil {
 		return err
 	}
 	defer store.Close() // What it still owes Redis is also still in the outbox.
 
-	log.Info("relay started", "postgres", database, "redis", redisOptions.Addr, "prefix", c.Prefix)
+	log.Info("relay started", "postgres", database, "redis", conn.Where, "prefix", prefix)
 	return c.relay(ctx, pool, store, log)
+}
+
+// awaitRedis waits for a Redis that is down, as the rows do. Waiting does not mend a wrong password.
+func (c relayCommand) awaitRedis(ctx context.Context, target *operator.Target, pool *pgxpool.Pool, log *slog.Logger) (*operator.Conn, error) {
+	for reported := (time.Time{}); ; {
+		conn, err := target.Connect(ctx)
+		if !errors.Is(err, operator.ErrUnreachable) || ctx.Err() != nil {
+			return conn, err
+		}
+		if time.Since(reported) >= c.Report {
+			reported = time.Now()
+			log.Warn("waiting for Redis", "error", err)
+			c.report(ctx, pool, log)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
 }
 
 // relay returns nil once ctx ends, since an interrupt is how a relay is meant to stop.
@@ -95,9 +112,7 @@ func (c relayCommand) relay(ctx context.Context, pool *pgxpool.Pool, store outbo
 			case <-ctx.Done():
 				return
 			case <-tick:
-				if err := c.logBacklog(ctx, pool, log); err != nil && ctx.Err() == nil {
-					log.Warn("backlog unknown", "error", err)
-				}
+				c.report(ctx, pool, log)
 			}
 		}
 	})
@@ -106,6 +121,12 @@ func (c relayCommand) relay(ctx context.Context, pool *pgxpool.Pool, store outbo
 		return nil
 	}
 	return err
+}
+
+func (c relayCommand) report(ctx context.Context, pool *pgxpool.Pool, log *slog.Logger) {
+	if err := c.logBacklog(ctx, pool, log); err != nil && ctx.Err() == nil {
+		log.Warn("backlog unknown", "error", err)
+	}
 }
 
 func (c relayCommand) logBacklog(ctx context.Context, pool *pgxpool.Pool, log *slog.Logger) error {

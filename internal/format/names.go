@@ -2,7 +2,12 @@
 // The caches and the operator's commands both go through it. docs/design.md describes the format.
 package format
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+
+	"github.com/larder/larder/internal/keys"
+)
 
 // The fields of an entry's hash are these, each followed by a schema.
 const (
@@ -38,3 +43,30 @@ func (n Names) NodeEvents(id string) string { return string(n) + ":#events:@" + 
 
 // Heartbeat names one process's channel for heartbeats.
 func (n Names) Heartbeat(id string) string { return string(n) + ":#heartbeat:" + id }
+
+// All is the pattern that matches every name under the prefix.
+func (n Names) All() string { return string(n) + ":*" }
+
+// Record is the name of one of a cache's records, in parts.
+type Record struct {
+	Names Names
+	Cache string
+	// Key is an entry's escaped key, or else Kind is "era", "tag" or "hot".
+	Key, Kind string
+}
+
+// ParseName is the inverse of Entry, Era, Tag and Hot.
+func ParseName(name string) (r Record, ok bool) {
+	prefix, rest, _ := strings.Cut(name, ":")
+	end := strings.IndexAny(rest, ":#")
+	if end < 0 || keys.CheckName(prefix) != nil || keys.CheckName(rest[:end]) != nil {
+		return r, false
+	}
+	r = Record{Names: Names(prefix), Cache: rest[:end]}
+	if rest[end] == ':' {
+		r.Key = rest[end+1:]
+		return r, true
+	}
+	r.Kind = rest[end+1 : min(len(rest), end+4)]
+	return r, r.Kind == "era" || r.Kind == "tag" || r.Kind == "hot"
+}

@@ -9,6 +9,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+var errRedis = errors.New("the Redis URL is not of the form redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB], with special characters percent-encoded")
+
 // Postgres parses a PostgreSQL URL.
 func Postgres(url string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(url)
@@ -23,7 +25,7 @@ func Postgres(url string) (*pgxpool.Config, error) {
 func Redis(url string) (*redis.Options, error) {
 	options, err := redis.ParseURL(url)
 	if err != nil {
-		return nil, errors.New("the Redis URL is not of the form redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB], with special characters percent-encoded")
+		return nil, errRedis
 	}
 	return options, nil
 }
