@@ -17,6 +17,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
 	"regexp"
 	"strings"
 	"syscall"
@@ -79,6 +80,7 @@ func run(ctx context.Context, args []string, s streams) int {
 		kong.Writers(s.out, s.err),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(s),
+		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
 	)
 	if len(args) == 0 {
 		args = []string{"--help"}
@@ -102,6 +104,13 @@ func run(ctx context.Context, args []string, s streams) int {
 		return exitFailure
 	}
 	return 0
+}
+
+// exactString keeps an argument's bytes. kong's own mapper replaces invalid UTF-8, which would name another key.
+func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	target.SetString(token.String())
+	return err
 }
 
 var (

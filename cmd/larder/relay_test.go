@@ -126,6 +126,20 @@ func TestUpdateInPsqlReachesEveryInstance(t *testing.T) {
 	if code := <-exit; code != 0 || !strings.Contains(log.String(), "rows=1 oldest=") || strings.Contains(log.String(), password) {
 		t.Errorf("exit %d, log:\n%s", code, &log)
 	}
+
+	late := testserver.Redis(t, "--requirepass", password)
+	late.Stop()
+	ctx, interrupt = context.WithCancel(t.Context())
+	go func() {
+		exit <- run(ctx, append([]string{"relay", "--redis", "redis://" + late.Addr}, box...), streams{err: &log})
+	}()
+	await("a relay that waits", func() bool { return strings.Contains(log.String(), "waiting for Redis") })
+	late.Start()
+	await("it start once Redis is up", func() bool { return strings.Count(log.String(), "relay started") == 2 })
+	interrupt()
+	if code := <-exit; code != 0 {
+		t.Errorf("exit %d, log:\n%s", code, &log)
+	}
 }
 
 func TestOutboxCommandsNameTheCauseAndNoPassword(t *testing.T) {
