@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -97,7 +98,7 @@ type output struct {
 func (f *fleet) larder(code int, args ...string) output {
 	f.Helper()
 	var out transcript
-	if got := run(f.Context(), append(args, f.flags...), streams{out: &out, err: &out}); got != code {
+	if got := run(f.Context(), slices.Concat(args[:1], f.flags, args[1:]), streams{out: &out, err: &out}); got != code {
 		f.Fatalf("%q: exit %d, want %d:\n%s", args, got, code, &out)
 	}
 	return safe(f.T, out.String())

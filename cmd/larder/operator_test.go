@@ -117,10 +117,12 @@ func TestKeysCanBePastedAndAreNotGuessed(t *testing.T) {
 	_, line, _ := strings.Cut(w.out.String(), " key ")
 	printed := strings.Fields(line)[0]
 	if word, err := exec.CommandContext(t.Context(), "sh", "-c", "printf %s "+printed).Output(); err == nil {
-		f.larder(0, "inspect", string(word)).has(printed, "tea of")
+		f.larder(0, "inspect", string(word)).has(printed, "state     fresh")
 	} else {
 		t.Errorf("a shell cannot read %s: %v", printed, err)
 	}
+	f.load("acme", -1)
+	f.larder(0, "inspect", "--", "product", "acme", "-1")
 	f.load("café", 1)
 	for _, asRedisCLI := range []string{`"larder:product:caf\xc3\xa9:1"`, `larder:product:caf\xc3\xa9:1`, "larder:product:café:1"} {
 		f.larder(0, "inspect", asRedisCLI).has("tea of café")

@@ -28,7 +28,7 @@ type operatorFlags struct {
 
 // keyHelp is shared by the commands that take a key.
 const keyHelp = `Give a key as the cache's name and then its fields, one argument each, with no escaping. ` +
-	`Or paste a whole Redis key, as watch or redis-cli prints it. Put -- before a field that begins with a dash.`
+	`Or paste a whole Redis key, as watch or redis-cli prints it. If a field begins with a dash, put the flags first, and then -- before the cache.`
 
 func (f redisFlags) target() (*operator.Target, error) {
 	if f.Timeout < time.Millisecond {

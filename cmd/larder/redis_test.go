@@ -121,7 +121,7 @@ func TestOperatorWithCluster(t *testing.T) {
 	added.Stop()
 	w.sees("lost "+added.Addr, 1)
 	f.larder(exitProblems, "doctor").has(added.Addr + "\n  problem  reachability")
-	as(t, url, "--timeout=300ms").larder(exitFailure, "invalidate", record)
+	as(t, url, "--timeout=300ms").larder(exitFailure, "invalidate", record).has("did not land")
 }
 
 func TestOperatorUsageErrors(t *testing.T) {
@@ -134,6 +134,7 @@ func TestOperatorUsageErrors(t *testing.T) {
 	f.larder(exitUsage, "invalidate", "larder:product:1", "2").has("PREFIX:CACHE:KEY")
 	f.larder(exitUsage, "inspect", "larder:product#era").has("not an entry's")
 	f.larder(exitUsage, "inspect", "shop:product:1", "--prefix=other").has("not under the prefix")
+	f.larder(exitUsage, "inspect", "redis://:"+secret+"@"+stopped.Addr).has("after --redis")
 	f.larder(exitUsage, "watch", "a\x1bb").has("cache name")
 	f.larder(exitUsage, "doctor", "--oversize=big").has("--oversize")
 	for _, url := range []string{":" + secret + "/x@" + stopped.Addr, ":1#" + secret + "@" + stopped.Addr, stopped.Addr + "?addr=:" + secret + "@h:1"} {

@@ -66,6 +66,9 @@ func ParseKeys(prefix string, args []string) ([]Key, error) {
 	}
 	all := make([]Key, len(args))
 	for i, arg := range args {
+		if _, rest, _ := strings.Cut(arg, ":"); strings.HasPrefix(rest, "//") { // It would pass for a key, and be printed with its password.
+			return nil, errors.New("a URL goes after --redis")
+		}
 		var err error
 		if all[i], err = pastedKey(arg); err != nil {
 			return nil, fmt.Errorf("%.220q is not an entry's Redis key: %w", arg, err)
