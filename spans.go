@@ -3,6 +3,7 @@ package larder
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/larder/larder/internal/observe"
@@ -116,19 +117,29 @@ var stateNames = [...]string{
 	store.Won: "won", store.Filled: "filled", store.Rejected: "rejected", store.Failed: "failed",
 }
 
+func outcomeOf(t *store.Ticket) string {
+	if t.State == store.Failed && t.Owed {
+		return "bypassed" // Redis was not asked, so it has not failed.
+	}
+	return stateNames[t.State]
+}
+
 // visitRedis runs one of the shelf's methods on the flights that want it, as a step.
 func visitRedis[K comparable, V any](name observe.Step, visit func([]*store.Ticket), flights []*flightOf[K, V], want func(*errand) bool) (visited bool) {
 	tickets := ticketsOf(flights, want)
 	if len(tickets) == 0 {
 		return false
 	}
+	if len(tickets) < len(flights) {
+		flights = slices.DeleteFunc(slices.Clone(flights), func(f *flightOf[K, V]) bool { return f.Task.errand == nil || !want(f.Task.errand) })
+	}
 	s := beginStep(name, flights)
 	if visit(tickets); s == nil {
 		return true
 	}
-	outcome, err := stateNames[tickets[0].State], error(nil)
+	outcome, err := outcomeOf(tickets[0]), error(nil)
 	for _, t := range tickets {
-		if t.State != tickets[0].State {
+		if outcomeOf(t) != outcome {
 			outcome = "mixed"
 		}
 		if t.State == store.Failed {

@@ -16,7 +16,7 @@ type Stats struct {
 	// HasStore is set if the cache has a Store, whose own Stats include these.
 	HasStore bool
 
-	// LocalHits and LocalMisses add up to the number of reads.
+	// LocalHits and LocalMisses add up to the number of reads. One whose flight comes back outdated begins again, and counts again.
 	LocalHits, LocalMisses uint64
 	// StaleHits counts reads that were answered from a stale window.
 	StaleHits uint64

@@ -28,9 +28,10 @@ type process struct {
 }
 
 // start runs the binary until the test ends, and then expects a clean exit.
-func start(t *testing.T, binary string, args ...string) process {
+func start(t *testing.T, binary, databaseURL, redisAddr string) process {
 	t.Helper()
-	cmd := exec.Command(binary, append(args, "-addr", "127.0.0.1:0", "-redis-timeout", "5s")...)
+	cmd := exec.Command(binary, "-addr", "127.0.0.1:0", "-redis", redisAddr, "-redis-timeout", "5s")
+	cmd.Env = append(cmd.Environ(), "REDIS_PASSWORD=", "DATABASE_URL="+databaseURL)
 	cmd.Stderr = t.Output()
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
@@ -125,18 +126,22 @@ func loads(fleet []process) (products, pages uint64) {
 	return products, pages
 }
 
-func TestThreeProcesses(t *testing.T) {
-	redis, postgres := testserver.Redis(t), testserver.Postgres(t)
+// startFleet builds the program, and runs it n times on a new Redis and a new database.
+func startFleet(t *testing.T, n int) (fleet []process, redis *testserver.Server, postgres *testserver.PostgresServer) {
+	redis, postgres = testserver.Redis(t), testserver.Postgres(t)
 	binary := filepath.Join(t.TempDir(), "catalog")
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
-	t.Setenv("REDIS_PASSWORD", "")
-	t.Setenv("DATABASE_URL", postgres.URL)
-	fleet := make([]process, 3)
-	for i := range fleet {
-		fleet[i] = start(t, binary, "-redis", redis.Addr)
+	for range n {
+		fleet = append(fleet, start(t, binary, postgres.URL, redis.Addr))
 	}
+	return fleet, redis, postgres
+}
+
+func TestThreeProcesses(t *testing.T) {
+	t.Parallel()
+	fleet, redis, postgres := startFleet(t, 3)
 
 	// Thirty callers on three processes ask for two tenants' cold product and page.
 	var callers sync.WaitGroup
