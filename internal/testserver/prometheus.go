@@ -30,26 +30,26 @@ func Prometheus(tb testing.TB, rules, job string, targets ...string) *Prometheus
 	tb.Helper()
 	binary := Program(tb, "prometheus")
 	dir, err := os.MkdirTemp("", "larder-prometheus-") // An unprivileged server cannot enter tb.TempDir.
-	must(tb, err)
-	tb.Cleanup(func() { must(tb, os.RemoveAll(dir)) })
+	endOn(tb, err)
+	tb.Cleanup(func() { endOn(tb, os.RemoveAll(dir)) })
 	ruleText, err := os.ReadFile(rules)
-	must(tb, err)
-	must(tb, os.WriteFile(filepath.Join(dir, "rules.yml"), ruleText, 0o644))
+	endOn(tb, err)
+	endOn(tb, os.WriteFile(filepath.Join(dir, "rules.yml"), ruleText, 0o644))
 	config, err := json.Marshal(map[string]any{ // JSON is YAML.
 		"global":         map[string]string{"scrape_interval": "200ms", "evaluation_interval": "200ms"},
 		"rule_files":     []string{"rules.yml"},
 		"scrape_configs": []any{map[string]any{"job_name": job, "static_configs": []any{map[string]any{"targets": targets}}}},
 	})
-	must(tb, err)
-	must(tb, os.WriteFile(filepath.Join(dir, "config.yml"), config, 0o644))
+	endOn(tb, err)
+	endOn(tb, os.WriteFile(filepath.Join(dir, "config.yml"), config, 0o644))
 
 	cmd := exec.CommandContext(tb.Context(), binary, "--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0")
 	cmd.Dir = dir
 	cmd.SysProcAttr, err = unprivileged(dir)
-	must(tb, err)
+	endOn(tb, err)
 	log, err := cmd.StderrPipe()
-	must(tb, err)
-	must(tb, cmd.Start())
+	endOn(tb, err)
+	endOn(tb, cmd.Start())
 	tb.Cleanup(func() { _ = cmd.Wait() }) // The end of the test's context has killed it.
 	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
 
@@ -85,7 +85,7 @@ type Sample struct {
 func (p *PrometheusServer) Query(expr string) (samples []Sample) {
 	p.tb.Helper()
 	response, err := http.PostForm(p.url+"/api/v1/query", url.Values{"query": {expr}})
-	must(p.tb, err)
+	endOn(p.tb, err)
 	defer response.Body.Close()
 	var reply struct {
 		Status, Error string
@@ -96,7 +96,7 @@ func (p *PrometheusServer) Query(expr string) (samples []Sample) {
 			}
 		}
 	}
-	must(p.tb, json.NewDecoder(response.Body).Decode(&reply))
+	endOn(p.tb, json.NewDecoder(response.Body).Decode(&reply))
 	if reply.Status != "success" {
 		p.tb.Fatalf("%s: %s", expr, reply.Error)
 	}
@@ -106,7 +106,7 @@ func (p *PrometheusServer) Query(expr string) (samples []Sample) {
 	return samples
 }
 
-func must(tb testing.TB, err error) {
+func endOn(tb testing.TB, err error) {
 	tb.Helper()
 	if err != nil {
 		tb.Fatal(err)
