@@ -13,11 +13,11 @@ import (
 	"github.com/larder/larder/redisstore"
 )
 
-// Options and Cache hold strings.
-type (
-	Options = larder.Options[string, string]
-	Cache   = larder.Cache[string, string]
-)
+// Options configures a Cache.
+type Options = larder.Options[string, string]
+
+// Cache holds strings.
+type Cache = larder.Cache[string, string]
 
 var quiet = slog.New(slog.DiscardHandler)
 
