@@ -35,8 +35,8 @@ func (c *Cache[K, V]) useCopy(r *reader[V], l *lookup[K, V], cp *localCopy[K, V]
 		return false
 	}
 	l.answer(&cp.result, cp.stale)
-	if r.untraced {
-		c.counters.untracedHits.Add(1)
+	if r.passive {
+		c.counters.passiveHits.Add(1)
 		return true
 	}
 	cp.tier.Touch(cp.entry)
@@ -90,8 +90,8 @@ func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
 
 func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Time) (started bool) {
 	kind := r.kind
-	if r.untraced && kind == flight.Load {
-		kind = flight.Untraced
+	if r.passive && kind == flight.Load {
+		kind = flight.Passive
 	}
 	f, err := c.newFlight(r, l.key, kind)
 	if err == nil && f != nil {
@@ -183,7 +183,7 @@ func (c *Cache[K, V]) afterRead(r *reader[V], l *lookup[K, V], got *result[V]) {
 	if l.stale {
 		c.counters.staleHits.Add(1)
 	}
-	if l.err != nil || l.from == FromSource || r.kind != flight.Load || r.untraced {
+	if l.err != nil || l.from == FromSource || r.kind != flight.Load || r.passive {
 		return
 	}
 	c.refreshIfDue(r, l.key, got, l.stale)

@@ -122,7 +122,7 @@ func ExampleCache_GetMany() {
 	// map[2:4 3:9] <nil>
 }
 
-func ExampleNoTrace() {
+func ExamplePassive() {
 	names, err := larder.New(larder.Options[int, string]{
 		TTL:  time.Minute,
 		Load: func(_ context.Context, id int) (string, error) { return fmt.Sprint("product ", id), nil },
@@ -132,7 +132,7 @@ func ExampleNoTrace() {
 	}
 	defer names.Close()
 
-	export := larder.NoTrace(context.Background())
+	export := larder.Passive(context.Background())
 	for id := range 2 {
 		fmt.Println(names.Get(export, id))
 	}

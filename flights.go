@@ -29,8 +29,8 @@ type task[V any] struct {
 	created clock.Time
 	tagSeq  uint64  // the tag invalidations heard when it last began
 	refresh refresh // for flights of that kind
-	// untraced is set if the result is not to be kept.
-	untraced bool
+	// passive is set if the result is not to be kept.
+	passive bool
 	// errand is nil unless values go to Redis.
 	errand     *errand
 	dependents dependents
@@ -71,7 +71,7 @@ func (c *Cache[K, V]) newFlight(r *reader[V], key K, kind flight.Kind) (*flightO
 	}
 
 	f := &flightOf[K, V]{Key: key, Kind: kind}
-	f.Task.load, f.Task.errand, f.Task.created, f.Task.untraced = r.load, e, r.began, r.untraced
+	f.Task.load, f.Task.errand, f.Task.created, f.Task.passive = r.load, e, r.began, r.passive
 	f.Task.trail = r.trail
 	if r.kind == flight.Load && c.opts.LoadContext != nil {
 		f.Task.values = c.opts.LoadContext(r.ctx)
@@ -103,7 +103,7 @@ func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
 		f.Task.trail.endRefresh(r.from, r.err)
 	}
 	turn := c.flights.Finish(f, func() {
-		if keep && !f.Task.untraced && (r.err == nil || r.absent()) {
+		if keep && !f.Task.passive && (r.err == nil || r.absent()) {
 			c.keep(f.Key, r)
 		}
 	})

@@ -42,7 +42,7 @@ func (c *Cache[K, V]) batchSize(f *flightOf[K, V]) int {
 // gather takes over flights of one call that can share a load with others, and reports whether it did.
 func (c *Cache[K, V]) gather(flights []*flightOf[K, V]) bool {
 	switch f := flights[0]; {
-	case c.batchSize(f) == 1 || f.Kind == flight.Untraced:
+	case c.batchSize(f) == 1 || f.Kind == flight.Passive:
 		return false
 	case f.Kind == flight.Refresh:
 		return c.dueRefreshes.add(flights)

@@ -33,7 +33,7 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 	call := &loadCall[K, V]{cache: c, flights: flights}
 	call.life, call.deadline = c.life, began.Add(c.opts.LoadTimeout)
 	call.began, call.slot, call.work = began, slot, call
-	call.scope = scope{parent: &call.loadScope, untraced: flights[0].Task.untraced}
+	call.scope = scope{parent: &call.loadScope, passive: flights[0].Task.passive}
 	call.step = beginStep(observe.Load, flights)
 	call.span = call.step.context()
 	if values := flights[0].Task.values; values != nil {

@@ -281,11 +281,11 @@ func TestPinnedKeyStaysWithoutBeingRead(t *testing.T) {
 	wantErrText(t, open(t, options{}).Pin("k"), "RefreshAhead")
 }
 
-func TestUntracedReadsLeaveNothingBehind(t *testing.T) {
+func TestPassiveReadsLeaveNothingBehind(t *testing.T) {
 	opts := options{StaleWhileRevalidate: time.Hour, Lifetime: func(string, string) time.Duration { return math.MaxInt64 }}
 	withVersions(t, opts, func(t *testing.T, c *larder.Cache[string, string], s *versions) {
 		pages := open(t, options{Load: c.Get})
-		ctx := larder.NoTrace(t.Context())
+		ctx := larder.Passive(t.Context())
 		time.Sleep(time.Minute)
 		equal(t, "a stale copy", startGet(ctx, c, "k").get(t), "v1")
 		equal(t, "a miss", startGet(ctx, c, "other").get(t), "v2")
@@ -295,11 +295,11 @@ func TestUntracedReadsLeaveNothingBehind(t *testing.T) {
 	})
 }
 
-func TestUntracedReadsAreNoPopularity(t *testing.T) {
+func TestPassiveReadsAreNoPopularity(t *testing.T) {
 	c := open(t, options{MaxEntries: 2, Policy: larder.LRU, Load: func(_ context.Context, key string) (string, error) { return key, nil }})
 	get(t, c, "old")
 	get(t, c, "new")
-	_, err := c.Get(larder.NoTrace(t.Context()), "old")
+	_, err := c.Get(larder.Passive(t.Context()), "old")
 	check(t, err)
 	get(t, c, "third")
 	equal(t, "the older key is cached", cached(t, c, "old"), false)

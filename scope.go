@@ -11,26 +11,26 @@ import (
 // scope is what a context says about the reads made under it.
 type scope struct {
 	// parent is the running load that the context belongs to, if any.
-	parent   *loadScope
-	untraced bool
+	parent  *loadScope
+	passive bool
 	// Nothing that was last known to be current at since, or before, may answer them.
 	since clock.Time
 }
 
 type scopeKey = store.ScopeKey
 
-// usedNoTrace is set once store.Scopes, which counts the running loads, has had one added for good.
-var usedNoTrace atomic.Bool
+// usedPassive is set once store.Scopes, which counts the running loads, has had one added for good.
+var usedPassive atomic.Bool
 
-// NoTrace returns a context for exports and crawlers. Reads under it are answered from the cache if they can be,
+// Passive returns a context for exports and crawlers. Reads under it are answered from the cache if they can be,
 // but store nothing, refresh nothing and do not count as popularity. So are the reads of the loaders that they run.
-func NoTrace(ctx context.Context) context.Context {
-	if !usedNoTrace.Load() {
+func Passive(ctx context.Context) context.Context {
+	if !usedPassive.Load() {
 		store.Scopes.Add(1) // First, so that it is counted before any caller returns.
-		usedNoTrace.Store(true)
+		usedPassive.Store(true)
 	}
 	s := scopeOf(ctx)
-	s.untraced = true
+	s.passive = true
 	return context.WithValue(ctx, scopeKey{}, &s)
 }
 
@@ -47,7 +47,7 @@ func scopeOf(ctx context.Context) scope {
 		return outer
 	case *scope:
 		if s.parent != nil && s.parent.over.Load() {
-			return scope{untraced: s.untraced}
+			return scope{passive: s.passive}
 		}
 		return *s
 	}

@@ -157,7 +157,7 @@ func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
 		return retain(flights, c.stillNeeded)
 	}
 	for _, f := range flights {
-		f.Task.errand.alone = f.Task.errand.alone || f.Task.untraced
+		f.Task.errand.alone = f.Task.errand.alone || f.Task.passive
 	}
 	if began := clock.Now(); visitRedis(observe.Lease, c.shelf.Claim, flights, func(e *errand) bool { return !e.alone && !holdsLease(e) }) {
 		average(&c.pace.claim, clock.Now().Sub(began))

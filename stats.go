@@ -80,11 +80,11 @@ func (l Latency) String() string {
 type counters struct {
 	loadTime observe.Histogram
 
-	localMisses, coalesced                                      atomic.Uint64
-	redisHits, redisMisses, redisErrors, refused, corrupt       atomic.Uint64
-	leaseWaits, loads, loadErrors, shed, rejectedFill           atomic.Uint64
-	untracedHits, staleHits, filtered, refreshes, refreshErrors atomic.Uint64
-	oversize                                                    atomic.Uint64
+	localMisses, coalesced                                     atomic.Uint64
+	redisHits, redisMisses, redisErrors, refused, corrupt      atomic.Uint64
+	leaseWaits, loads, loadErrors, shed, rejectedFill          atomic.Uint64
+	passiveHits, staleHits, filtered, refreshes, refreshErrors atomic.Uint64
+	oversize                                                   atomic.Uint64
 }
 
 // Stats returns the cache's counters. They are not all read in the same instant.
@@ -99,7 +99,7 @@ func (c *Cache[K, V]) Stats() Stats {
 		HasStore:       c.opts.Store != nil,
 		LoadLatency:    Latency(n.loadTime.Snapshot()),
 		Drops:          tier.Deletions,
-		LocalHits:      tier.Hits + absent.Hits + n.untracedHits.Load(),
+		LocalHits:      tier.Hits + absent.Hits + n.passiveHits.Load(),
 		StaleHits:      n.staleHits.Load(),
 		Filtered:       n.filtered.Load(),
 		Refreshes:      n.refreshes.Load(),

@@ -98,9 +98,9 @@ func restart(b *testing.B, warm bool) {
 // ratio is compared with that of a fleet that gets the same requests and runs no export.
 func BenchmarkStampedeExport(b *testing.B) {
 	plain := func(ctx context.Context) context.Context { return ctx }
-	b.Run("NoTrace", func(b *testing.B) { export(b, larder.TinyLFU, larder.NoTrace) })
+	b.Run("Passive", func(b *testing.B) { export(b, larder.TinyLFU, larder.Passive) })
 	b.Run("plain", func(b *testing.B) { export(b, larder.TinyLFU, plain) })
-	b.Run("LRU-NoTrace", func(b *testing.B) { export(b, larder.LRU, larder.NoTrace) })
+	b.Run("LRU-Passive", func(b *testing.B) { export(b, larder.LRU, larder.Passive) })
 	b.Run("LRU-plain", func(b *testing.B) { export(b, larder.LRU, plain) })
 }
 

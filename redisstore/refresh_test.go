@@ -155,13 +155,13 @@ func TestLifetimeHoldsInRedisToo(t *testing.T) {
 	}
 }
 
-func TestUntracedReadUsesRedisButStoresNothing(t *testing.T) {
+func TestPassiveReadUsesRedisButStoresNothing(t *testing.T) {
 	f := newFleet(t)
 	a := f.start()
 	f.write("shared", "v")
 	f.write("cold", "v")
 	f.start().wantGet("shared", "v")
-	values, err := a.GetMany(larder.NoTrace(t.Context()), []string{"shared", "cold"})
+	values, err := a.GetMany(larder.Passive(t.Context()), []string{"shared", "cold"})
 	check(t, err)
 	equal(t, "values", len(values), 2)
 	f.wantLoads(2)

@@ -13,7 +13,7 @@ import (
 	"github.com/larder/larder/internal/netfault"
 )
 
-// tap holds and records an actor's traffic. It knows requests by text that docs/design.md promises is in them.
+// tap holds and records an actor's traffic. It knows requests by text that docs/format.md promises is in them.
 type tap struct {
 	*netfault.Network
 	request, reply, messages atomic.Pointer[hold]

@@ -17,11 +17,11 @@ type Kind uint8
 
 // The kinds of flight.
 const (
-	Load     Kind = iota // reads Redis, then the source
-	Untraced             // a Load that stores nothing
-	Refresh              // a Load that nobody waits for
-	Peek                 // reads Redis only
-	Set                  // writes; it is never joined
+	Load    Kind = iota // reads Redis, then the source
+	Passive             // a Load that stores nothing
+	Refresh             // a Load that nobody waits for
+	Peek                // reads Redis only
+	Set                 // writes; it is never joined
 )
 
 // Flight is one fetch of a key. T is the state of whoever runs it, result included.

@@ -1,5 +1,5 @@
 // Package format is what Larder keeps in Redis: the names of its records, their contents, and its messages.
-// The caches and the operator's commands both go through it. docs/design.md describes the format.
+// The caches and the operator's commands both go through it. docs/format.md describes the format.
 package format
 
 import (

@@ -1,4 +1,4 @@
--- Put before every script. docs/design.md describes the records.
+-- Put before every script. docs/format.md describes the records.
 -- Any script may run twice, and the first copy may arrive last.
 
 -- clock returns Redis's time in milliseconds, and in microseconds as text.
