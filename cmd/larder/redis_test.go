@@ -101,6 +101,13 @@ func TestOperatorWithCluster(t *testing.T) {
 	f := newFleet(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: cluster.Addrs()}), url)
 	w := f.tour(3)
 	as(t, url+"/1").larder(exitFailure, "watch").has("take /1 off")
+	for _, addr := range cluster.Addrs() {
+		admin := redis.NewClient(&redis.Options{Addr: addr})
+		must(t, admin.ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
+		f.larder(exitProblems, "doctor").has("NOREPLICAS")
+		must(t, admin.ConfigSet(t.Context(), "min-replicas-to-write", "0").Err())
+		must(t, admin.Close())
+	}
 
 	// A primary with one slot has no home, so another keeps its era.
 	added, err := cluster.AddPrimary()

@@ -87,6 +87,7 @@ func (e exam) run(ctx context.Context) (all []Finding) {
 		{"reachability", "+time", e.reachability},
 		{"listeners", "+pubsub|numsub", e.listeners}, // before doctor subscribes itself
 		{"permissions", "", e.permissions},
+		{"writes", "+del ~" + e.names.All(), e.writes},
 		{"cluster", "+cluster|info +config|get", e.cluster},
 		{"publish", "+publish +subscribe &" + e.names.All(), e.publish},
 		{"memory", "+info", e.memory},

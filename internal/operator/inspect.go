@@ -132,9 +132,9 @@ func (c *Conn) Inspect(ctx context.Context, key Key, limit int) (*Inspection, er
 	}
 
 	if len(report.Entries) == 0 {
-		var notes []string
-		report.UnknownCache, notes = c.Look(ctx, key.Cache)
-		report.Notes = append(report.Notes, notes...)
+		seen := c.look(ctx, key.Cache)
+		report.UnknownCache, report.Notes = seen.unknown, append(report.Notes, seen.notes...)
+		key.Other = cmp.Or(key.Other, c.heldSpelling(ctx, key))
 	}
 	if key.Other != "" {
 		report.Notes = append(report.Notes, "If you meant another key, try: larder inspect "+ShellKey(key.Other))

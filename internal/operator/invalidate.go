@@ -33,7 +33,7 @@ type Struck struct {
 
 // InvalidateKeys invalidates keys that share a prefix. Unless literal is set it refuses one that may be a wrong guess.
 func (c *Conn) InvalidateKeys(ctx context.Context, all []Key, literal bool) (*Receipt, error) {
-	r, looked := &Receipt{Server: c.Where}, map[Cache]bool{}
+	r, looked := &Receipt{Server: c.Where}, map[Cache]sighting{}
 	byCache := map[string][]any{}
 	var order []string
 	for _, key := range all {
@@ -42,9 +42,14 @@ func (c *Conn) InvalidateKeys(ctx context.Context, all []Key, literal bool) (*Re
 			return nil, fmt.Errorf("%w. As typed it is\n  larder invalidate %s\nwhich --literal also means, but you may want\n  larder invalidate %s",
 				ErrAmbiguous, ShellKey(key.Record), ShellKey(key.Other))
 		}
-		if !held && !looked[key.Cache] {
-			looked[key.Cache] = true
-			r.look(ctx, c, key.Cache)
+		if _, done := looked[key.Cache]; !held && !done {
+			seen := c.look(ctx, key.Cache)
+			looked[key.Cache], r.UnknownCache, r.Notes = seen, r.UnknownCache || seen.unknown, append(r.Notes, seen.notes...)
+		}
+		if !held && !literal {
+			if err := c.checkForm(ctx, key, looked[key.Cache].example); err != nil {
+				return nil, err
+			}
 		}
 		name := key.Cache.Name
 		if byCache[name] == nil {
@@ -88,11 +93,6 @@ func (c *Conn) Clear(ctx context.Context, cache Cache) (*Receipt, error) {
 	r.UnknownCache, r.Notes = c.Missing(ctx, cache)
 	r.Targets = []Struck{{Cache: cache.Name, Held: !r.UnknownCache}}
 	return r, c.deliver(cache, func(store *redisstore.Store) error { return store.Clear(ctx, cache.Name) })
-}
-
-func (r *Receipt) look(ctx context.Context, c *Conn, cache Cache) {
-	unknown, notes := c.Look(ctx, cache)
-	r.UnknownCache, r.Notes = r.UnknownCache || unknown, append(r.Notes, notes...)
 }
 
 // deliver returns nil only if Redis has acknowledged all that send asked for.

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/larder/larder/internal/format"
 )
 
 // probes returns one of each command that a cache needs, as docs/redis.md lists them. None has any effect:
@@ -74,4 +76,28 @@ func (e exam) permissions(ctx context.Context) (Finding, error) {
 			Remedy: fmt.Sprintf("If the service logs in as this user: ACL SETUSER %s %s", cmp.Or(e.Options().Username, "default"), missing)}, nil
 	}
 	return Finding{Level: OK, Detail: "this user may run all that a cache needs"}, err
+}
+
+// refusals are the errors with which a primary turns every write away, and their remedies.
+var refusals = map[string]string{
+	"NOREPLICAS": "Bring its replicas back, or lower min-replicas-to-write.",
+	"MISCONF":    "It cannot save to disk. Mend that, or set stop-writes-on-bgsave-error to no.",
+	"READONLY":   "It is not the primary. Connect to the one that is.",
+}
+
+// writes deletes a key that does not exist. A cluster redirects before it refuses, so there it tries keys until one is the server's own.
+func (e exam) writes(ctx context.Context) (Finding, error) {
+	key := e.names.Heartbeat("doctor-" + rand.Text())
+	for _, home := range format.HomeTags() {
+		err := e.Del(ctx, key+home).Err()
+		for code, remedy := range refusals {
+			if redis.HasErrorPrefix(err, code) {
+				return Finding{Level: Problem, Detail: "it refuses leases, fills and invalidations: " + err.Error(), Remedy: remedy}, nil
+			}
+		}
+		if !redis.HasErrorPrefix(err, "MOVED") && !redis.HasErrorPrefix(err, "ASK") {
+			return Finding{Level: OK, Detail: "it takes invalidations"}, err
+		}
+	}
+	return Finding{Level: Skipped, Detail: "it has none of the slots that doctor tries"}, nil
 }

@@ -16,7 +16,7 @@ const (
 	// A scan asks for this many keys at a time, and rests in between for at least as long as that took.
 	pageSize = 100
 	minRest  = 5 * time.Millisecond
-	// lookSample bounds the keys that Look scans on each primary.
+	// lookSample bounds the keys that look scans on each primary.
 	lookSample = 2000
 	maxListed  = 20
 )
@@ -50,12 +50,18 @@ func rest(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Look helps an operator who has found nothing. It reports whether Redis shows no trace
-// of the cache, and has notes on what is there instead. What it may not read, it leaves out.
-func (c *Conn) Look(ctx context.Context, cache Cache) (unknown bool, notes []string) {
+// sighting is what Redis shows of a cache.
+type sighting struct {
+	unknown bool   // there is no trace of it
+	example string // the record of one of its entries, if any was seen
+	notes   []string
+}
+
+// look helps an operator who has found nothing, with notes on what is there instead. What it may not read, it leaves out.
+func (c *Conn) look(ctx context.Context, cache Cache) sighting {
 	hasEra, err := c.hasEra(ctx, cache)
 	if err != nil {
-		return false, nil
+		return sighting{}
 	}
 	var example string
 	others := map[string]bool{}
@@ -78,11 +84,11 @@ func (c *Conn) Look(ctx context.Context, cache Cache) (unknown bool, notes []str
 		})
 	}
 	if example != "" {
-		return false, []string{"To compare, another key of this cache is " + ShellKey(example)}
+		return sighting{example: example, notes: []string{"To compare, another key of this cache is " + ShellKey(example)}}
 	} else if hasEra {
-		return false, nil
+		return sighting{}
 	}
-	notes = []string{fmt.Sprintf("The cache %q seems unknown under the prefix %q on %s. Check its name, --prefix and the URL's database. "+
+	notes := []string{fmt.Sprintf("The cache %q seems unknown under the prefix %q on %s. Check its name, --prefix and the URL's database. "+
 		"A cache that is LocalOnly, or has not been read since it was cleared, looks the same.", cache.Name, cache.Names, c.Where)}
 	if len(others) > 0 {
 		notes = append(notes, "Caches seen here, as PREFIX:CACHE: "+list(others))
@@ -93,14 +99,14 @@ func (c *Conn) Look(ctx context.Context, cache Cache) (unknown bool, notes []str
 			notes = append(notes, "Other databases with keys: "+list(databases))
 		}
 	}
-	return true, notes
+	return sighting{unknown: true, notes: notes}
 }
 
-// Missing is Look, with notes only on a cache that seems unknown.
+// Missing reports whether Redis shows no trace of the cache, and if so has notes on what is there instead.
 func (c *Conn) Missing(ctx context.Context, cache Cache) (unknown bool, notes []string) {
 	if hasEra, err := c.hasEra(ctx, cache); !hasEra && err == nil {
-		if unknown, notes := c.Look(ctx, cache); unknown {
-			return true, notes
+		if seen := c.look(ctx, cache); seen.unknown {
+			return true, seen.notes
 		}
 	}
 	return false, nil

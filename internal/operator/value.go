@@ -32,7 +32,7 @@ type Value struct {
 
 func readValue(data []byte, limit int) *Value {
 	v := &Value{Encoding: "msgpack"}
-	text, rest, err := appendMsgpack(nil, data, 0)
+	text, rest, err := appendMsgpack(nil, data, 0, limit)
 	isMsgpack, isJSON := err == nil && len(rest) == 0, json.Valid(data) && utf8.Valid(data)
 	switch {
 	case isMsgpack && isJSON: // a single digit
@@ -66,17 +66,18 @@ func (v *Value) Lines() []string {
 }
 
 // appendMsgpack appends the first value in data as JSON. msgp's own converter refuses keys that are not strings, and writes NaN bare.
-func appendMsgpack(out, data []byte, depth int) (_, rest []byte, err error) {
+// Once out is longer than limit, the rest is only checked, and out is no longer valid JSON.
+func appendMsgpack(out, data []byte, depth, limit int) (_, rest []byte, err error) {
 	switch kind := msgp.NextType(data); kind {
 	case msgp.MapType, msgp.ArrayType:
-		return appendContainer(out, data, kind == msgp.MapType, depth+1)
+		return appendContainer(out, data, kind == msgp.MapType, depth+1, limit)
 	case msgp.ExtensionType, msgp.Complex64Type, msgp.Complex128Type, msgp.TimeType:
 		if t, rest, err := msgp.ReadTimeUTCBytes(data); err == nil {
 			return appendString(out, t.Format(time.RFC3339Nano)), rest, nil
 		}
 		label := msgp.RawExtension{Type: 1} // The default codec's name for the type in an any.
 		rest, err = msgp.ReadExtensionBytes(data, &label)
-		return appendString(out, "type "+string(label.Data)), rest, err
+		return appendString(out, "type "+clip(string(label.Data), limit)), rest, err
 	case msgp.InvalidType:
 		return nil, nil, errUnreadable
 	}
@@ -85,12 +86,13 @@ func appendMsgpack(out, data []byte, depth int) (_, rest []byte, err error) {
 	case nil:
 		return append(out, "null"...), rest, err
 	case string:
-		return appendString(out, v), rest, err
+		return appendString(out, clip(v, limit)), rest, err
 	case []byte:
-		if text := string(v); Escape(text) == text {
-			return appendString(out, text), rest, err
+		text := clip(string(v), limit)
+		if Escape(text) != text {
+			text = "0x" + hex.EncodeToString(v[:len(text)])
 		}
-		return appendString(out, "0x"+hex.EncodeToString(v)), rest, err
+		return appendString(out, text), rest, err
 	case float32:
 		return appendFloat(out, float64(v), 32), rest, err
 	case float64:
@@ -99,7 +101,7 @@ func appendMsgpack(out, data []byte, depth int) (_, rest []byte, err error) {
 	return fmt.Append(out, scalar), rest, err
 }
 
-func appendContainer(out, data []byte, isMap bool, depth int) (_, rest []byte, err error) {
+func appendContainer(out, data []byte, isMap bool, depth, limit int) (_, rest []byte, err error) {
 	readHeader, brackets := msgp.ReadArrayHeaderBytes, "[]"
 	if isMap {
 		readHeader, brackets = msgp.ReadMapHeaderBytes, "{}"
@@ -110,12 +112,21 @@ func appendContainer(out, data []byte, isMap bool, depth int) (_, rest []byte, e
 	}
 	out = append(out, brackets[0])
 	for i := range n {
+		if len(out) > limit {
+			if data, err = msgp.Skip(data); err == nil && isMap {
+				data, err = msgp.Skip(data)
+			}
+			if err != nil {
+				return nil, nil, err
+			}
+			continue
+		}
 		if i > 0 {
 			out = append(out, ',')
 		}
 		if isMap {
 			var key []byte
-			if key, data, err = appendMsgpack(nil, data, depth); err != nil {
+			if key, data, err = appendMsgpack(nil, data, depth, limit); err != nil {
 				return nil, nil, err
 			}
 			if key[0] != '"' {
@@ -124,11 +135,21 @@ func appendContainer(out, data []byte, isMap bool, depth int) (_, rest []byte, e
 			}
 			out = append(append(out, key...), ':')
 		}
-		if out, data, err = appendMsgpack(out, data, depth); err != nil {
+		if out, data, err = appendMsgpack(out, data, depth, limit); err != nil {
 			return nil, nil, err
 		}
 	}
 	return append(out, brackets[1]), data, nil
+}
+
+// clip ends text at the first character that begins past limit.
+func clip(text string, limit int) string {
+	for i := range text {
+		if i > limit {
+			return text[:i]
+		}
+	}
+	return text
 }
 
 func appendFloat(out []byte, f float64, bits int) []byte {
