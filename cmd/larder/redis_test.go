@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/tls"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -27,6 +28,11 @@ func TestOperatorWithTLS(t *testing.T) {
 	config.Certificates = []tls.Certificate{pair}
 
 	newFleet(t, redis.NewClient(&redis.Options{Addr: server.Addr, TLSConfig: config}), url, "--tls-ca", file, "--tls-cert", file).tour(1)
+	text, err := os.ReadFile(file)
+	must(t, err)
+	marked := filepath.Join(t.TempDir(), "from-windows.pem")
+	must(t, os.WriteFile(marked, append([]byte("\ufeff"), text...), 0o600))
+	as(t, url, "--tls-ca", marked, "--tls-cert", marked).larder(0, "doctor")
 	as(t, url).larder(exitFailure, "inspect", "product", "1").has("give --tls-ca")
 	as(t, url, "--tls-ca", file).larder(exitFailure, "inspect", "product", "1").has("--tls-cert")
 	as(t, "--redis=redis://"+server.Addr).larder(exitProblems, "doctor").has("rediss://")

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/larder/larder/internal/urls"
 )
@@ -59,7 +61,7 @@ func NewTarget(s Settings) (*Target, error) {
 
 func loadCertificates(config *tls.Config, s Settings) error {
 	if s.CAFile != "" {
-		text, err := os.ReadFile(s.CAFile)
+		text, err := readPEM(s.CAFile)
 		if err != nil {
 			return fmt.Errorf("--tls-ca: %w", err)
 		}
@@ -68,13 +70,34 @@ func loadCertificates(config *tls.Config, s Settings) error {
 		}
 	}
 	if s.CertFile+s.KeyFile != "" {
-		pair, err := tls.LoadX509KeyPair(s.CertFile, cmp.Or(s.KeyFile, s.CertFile))
+		pair, err := readPair(s.CertFile, cmp.Or(s.KeyFile, s.CertFile))
 		if err != nil {
 			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return nil
+}
+
+func readPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, err := readPEM(certFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readPEM(keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
+}
+
+// readPEM follows a byte order mark, which would hide the file's first block.
+func readPEM(file string) ([]byte, error) {
+	text, err := os.ReadFile(file)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	return text, err
 }
 
 // tlsDialer accepts a certificate for the URL's host or for the server's own,
