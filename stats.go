@@ -13,8 +13,6 @@ import (
 type Stats struct {
 	// Name is [Options.Name].
 	Name string
-	// HasStore is set if the cache has a Store, whose own Stats include these.
-	HasStore bool
 
 	// LocalHits and LocalMisses add up to the number of reads. One whose flight comes back outdated begins again, and counts again.
 	LocalHits, LocalMisses uint64
@@ -96,7 +94,6 @@ func (c *Cache[K, V]) Stats() Stats {
 	}
 	return Stats{
 		Name:           c.opts.Name,
-		HasStore:       c.opts.Store != nil,
 		LoadLatency:    Latency(n.loadTime.Snapshot()),
 		Drops:          tier.Deletions,
 		LocalHits:      tier.Hits + absent.Hits + n.passiveHits.Load(),

@@ -19,7 +19,7 @@ import (
 // Cache is a [*larder.Cache] of any key and value types.
 type Cache interface{ Stats() larder.Stats }
 
-// NewCollector reports the store and all its caches, later ones too, and any other caches that it is given.
+// NewCollector reports the store and all its caches, later ones too, and the others, which are caches that have no store.
 // The store may be nil. A cache whose name is empty or taken is reported with a number, as in "product#2".
 //
 // Every series has the label "prefix", which is the store's, or empty without one. A registry takes one collector

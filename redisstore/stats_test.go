@@ -12,7 +12,7 @@ func (p *process) wantCounts(want larder.Stats) {
 	p.t.Helper()
 	got := p.store.Stats().Caches[0]
 	equal(p.t, "timed loads", got.LoadLatency.Count, want.Loads)
-	got.LoadLatency, got.Bytes, want.Name, want.HasStore = larder.Latency{}, 0, "c", true
+	got.LoadLatency, got.Bytes, want.Name = larder.Latency{}, 0, "c"
 	if got != want {
 		p.t.Errorf("the stats are\n%+v, want\n%+v", got, want)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func TestEveryStatHasOneSeries(t *testing.T) {
-	checkFields(t, OfCache, "Name", "HasStore")
+	checkFields(t, OfCache, "Name")
 	checkFields(t, OfStore, "Prefix", "Caches")
 }
 

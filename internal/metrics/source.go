@@ -22,28 +22,29 @@ type Source[C Cache] struct {
 	Others map[string]C
 }
 
-// NewSource leaves out those of the caches that the store reports itself.
+// NewSource numbers those of the caches whose names are taken, by the store's present caches or by each other.
 func NewSource[C Cache](store *redisstore.Store, caches []C) *Source[C] {
 	s := &Source[C]{store: store, Others: map[string]C{}}
-	var own []larder.Stats
+	var own []string
 	if store != nil {
 		stats := store.Stats()
-		s.Prefix, own = stats.Prefix, stats.Caches
+		s.Prefix = stats.Prefix
+		for _, c := range stats.Caches {
+			own = append(own, c.Name)
+		}
 	}
 	for _, c := range caches {
-		stats := c.Stats()
-		if !stats.HasStore || !slices.ContainsFunc(own, func(o larder.Stats) bool { return o.Name == stats.Name }) {
-			s.Others[s.FreeName(stats.Name)] = c
-		}
+		s.Others[s.FreeName(c.Stats().Name, own...)] = c
 	}
 	return s
 }
 
-// FreeName returns the name under which one of the store's caches is reported. No Options.Name holds a '#'.
-func (s *Source[C]) FreeName(name string) string {
+// FreeName returns the name under which a cache is reported: one that is neither among Others nor reserved.
+// No Options.Name holds a '#'.
+func (s *Source[C]) FreeName(name string, reserved ...string) string {
 	free := cmp.Or(name, "#1")
 	for n := 2; ; n++ {
-		if _, taken := s.Others[free]; !taken {
+		if _, taken := s.Others[free]; !taken && !slices.Contains(reserved, free) {
 			return free
 		}
 		free = name + "#" + strconv.Itoa(n)
