@@ -1,18 +1,13 @@
 package testserver
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
-	"syscall"
+	"strings"
 	"testing"
-	"time"
 )
 
 // These ports lie above those of the Redis servers and their cluster buses,
@@ -21,8 +16,6 @@ const (
 	firstPostgresPort = 32000
 	postgresPortCount = 768
 )
-
-var errPortTaken = errors.New("the port is taken")
 
 // PostgresServer is a PostgreSQL cluster that belongs to one test.
 type PostgresServer struct {
@@ -38,20 +31,7 @@ func Postgres(tb testing.TB) *PostgresServer {
 	if err != nil {
 		missing(tb, err)
 	}
-	// Not tb.TempDir, whose parent an unprivileged server may be unable to enter.
-	dir, err := os.MkdirTemp("", "larder-postgres-")
-	if err != nil {
-		tb.Fatal(err)
-	}
-	tb.Cleanup(func() {
-		if err := os.RemoveAll(dir); err != nil {
-			tb.Error(err)
-		}
-	})
-	attr, err := unprivileged(dir)
-	if err != nil {
-		tb.Fatal(err)
-	}
+	dir, attr := serverDir(tb, "postgres")
 	command := func(name string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(bin, name), append([]string{"-D", dir}, args...)...)
 		cmd.Dir, cmd.SysProcAttr = dir, attr
@@ -63,12 +43,14 @@ func Postgres(tb testing.TB) *PostgresServer {
 	}
 	for range 20 {
 		port := strconv.Itoa(firstPostgresPort + rand.IntN(postgresPortCount))
-		err = servePostgres(tb, command("postgres", "-h", "127.0.0.1", "-p", port,
-			"--unix_socket_directories=", "--fsync=off", "--full_page_writes=off", "--max_connections=200"))
+		var log string
+		log, err = serve(tb, command("postgres", "-h", "127.0.0.1", "-p", port,
+			"--unix_socket_directories=", "--fsync=off", "--full_page_writes=off", "--max_connections=200"),
+			func(log string) bool { return strings.Contains(log, "ready to accept connections") })
 		if err == nil {
 			return &PostgresServer{URL: "postgres://postgres@127.0.0.1:" + port + "/postgres?sslmode=disable"}
 		}
-		if !errors.Is(err, errPortTaken) {
+		if !strings.Contains(log, "already in use") {
 			break
 		}
 	}
@@ -87,54 +69,4 @@ func postgresBin() (string, error) {
 	}
 	path, err = filepath.EvalSymlinks(path)
 	return filepath.Dir(path), err
-}
-
-// servePostgres runs cmd until the test ends, and returns once the server accepts connections.
-func servePostgres(tb testing.TB, cmd *exec.Cmd) error {
-	log, err := os.Create(filepath.Join(cmd.Dir, "server.log"))
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
-
-	started, exited := make(chan error), make(chan struct{})
-	go func() { // ends when the server exits
-		runtime.LockOSThread() // the parent-death signal follows the thread
-		defer runtime.UnlockOSThread()
-		defer close(exited)
-		err := cmd.Start()
-		started <- err
-		if err == nil {
-			_ = cmd.Wait() // the log says more than the exit status
-		}
-	}()
-	if err := <-started; err != nil {
-		return err
-	}
-	tb.Cleanup(func() {
-		// Unlike SIGKILL, this lets the server end its children and free its shared memory.
-		if cmd.Process.Signal(syscall.SIGQUIT) != nil {
-			_ = cmd.Process.Kill() // fails only if it has exited already
-		}
-		<-exited
-	})
-
-	deadline := time.After(time.Minute)
-	for {
-		select {
-		case <-exited:
-			text, _ := os.ReadFile(log.Name())
-			if bytes.Contains(text, []byte("already in use")) {
-				return errPortTaken
-			}
-			return fmt.Errorf("it exited (%v):\n%s", cmd.ProcessState, text)
-		case <-deadline:
-			return errors.New("it was not ready after a minute")
-		case <-time.After(10 * time.Millisecond):
-			if text, _ := os.ReadFile(log.Name()); bytes.Contains(text, []byte("ready to accept connections")) {
-				return nil
-			}
-		}
-	}
 }

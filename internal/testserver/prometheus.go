@@ -1,10 +1,8 @@
 package testserver
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -13,7 +11,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 )
 
 // PrometheusServer is a Prometheus that belongs to one test.
@@ -29,9 +26,7 @@ var listening = regexp.MustCompile(`Listening on.* address=(127\.0\.0\.1:[1-9]\d
 func Prometheus(tb testing.TB, rules, job string, targets ...string) *PrometheusServer {
 	tb.Helper()
 	binary := Program(tb, "prometheus")
-	dir, err := os.MkdirTemp("", "larder-prometheus-") // An unprivileged server cannot enter tb.TempDir.
-	endOn(tb, err)
-	tb.Cleanup(func() { endOn(tb, os.RemoveAll(dir)) })
+	dir, attr := serverDir(tb, "prometheus")
 	ruleText, err := os.ReadFile(rules)
 	endOn(tb, err)
 	endOn(tb, os.WriteFile(filepath.Join(dir, "rules.yml"), ruleText, 0o644))
@@ -43,26 +38,13 @@ func Prometheus(tb testing.TB, rules, job string, targets ...string) *Prometheus
 	endOn(tb, err)
 	endOn(tb, os.WriteFile(filepath.Join(dir, "config.yml"), config, 0o644))
 
-	cmd := exec.CommandContext(tb.Context(), binary, "--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0")
-	cmd.Dir = dir
-	cmd.SysProcAttr, err = unprivileged(dir)
-	endOn(tb, err)
-	log, err := cmd.StderrPipe()
-	endOn(tb, err)
-	endOn(tb, cmd.Start())
-	tb.Cleanup(func() { _ = cmd.Wait() }) // The end of the test's context has killed it.
-	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
-
-	var text strings.Builder
-	for lines := bufio.NewScanner(log); lines.Scan(); {
-		fmt.Fprintln(&text, lines.Text())
-		if address := listening.FindStringSubmatch(text.String()); address != nil && strings.Contains(text.String(), "Server is ready") {
-			go func() { _, _ = io.Copy(io.Discard, log) }() // ends when the server exits
-			return &PrometheusServer{tb, "http://" + address[1]}
-		}
+	cmd := exec.Command(binary, "--config.file=config.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0")
+	cmd.Dir, cmd.SysProcAttr = dir, attr
+	log, err := serve(tb, cmd, func(log string) bool { return listening.MatchString(log) && strings.Contains(log, "Server is ready") })
+	if err != nil {
+		tb.Fatalf("start prometheus: %v", err)
 	}
-	tb.Fatalf("prometheus exited, or was not ready after a minute:\n%s", &text)
-	return nil
+	return &PrometheusServer{tb, "http://" + listening.FindStringSubmatch(log)[1]}
 }
 
 // Program returns the path of a program that "make test" installs, such as promtool.
@@ -104,11 +86,4 @@ func (p *PrometheusServer) Query(expr string) (samples []Sample) {
 		samples = append(samples, Sample{series.Metric, fmt.Sprint(series.Value[1])})
 	}
 	return samples
-}
-
-func endOn(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
 }
