@@ -166,7 +166,7 @@ func (f *fleet) tour(primaries int) *watcher {
 
 		f.larder(0, "invalidate", "product", "acme", field).has("invalidated " + record)
 		w.sees("key   "+record+" from ", 1)
-		f.larder(exitNoEntry, "inspect", record).has("holds no entry")
+		f.larder(exitNoEntry, "inspect", record).has("holds no entry", "normal after an invalidation", "Only if it was evicted or deleted")
 		second := f.load("acme", id)
 
 		f.larder(0, "invalidate", "product", "--tag", "tenant:other").has("no record of it")

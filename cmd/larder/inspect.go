@@ -63,7 +63,8 @@ func (c inspectCommand) Run(ctx context.Context, s streams) error {
 			printEntry(p, e)
 		}
 		if len(report.Entries) == 0 {
-			p.line("Redis holds no entry for this key. A process may still have a copy, until its LocalTTL.")
+			p.line("Redis holds no entry for this key, as is normal after an invalidation.")
+			p.line("Only if it was evicted or deleted without one may a process still have a copy, until its LocalTTL.")
 		}
 		p.notes(report.Notes)
 	})

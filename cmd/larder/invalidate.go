@@ -11,7 +11,7 @@ type invalidateCommand struct {
 	Args    []string      `arg:"" name:"cache-and-key" help:"CACHE FIELD..., or whole Redis keys, or only CACHE with --tag or --all."`
 	Tag     []string      `xor:"what" sep:"none" help:"Invalidate the entries with this tag. May be repeated."`
 	All     bool          `xor:"what" help:"Invalidate the whole cache. Every key is then loaded again."`
-	Literal bool          `help:"Take the fields as they are, even if a ':' or a %XX makes them look like a pasted key. For scripts."`
+	Literal bool          `help:"Send the key as typed. For scripts. Without this, a key is refused if a ':' or a %XX makes its fields look like a pasted key, or if Redis lacks it and either holds another spelling of it or has keys of this cache with another number of fields."`
 	Flags   operatorFlags `embed:""`
 }
 

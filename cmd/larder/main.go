@@ -19,6 +19,7 @@ import (
 	"os/signal"
 	"reflect"
 	"regexp"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -29,6 +30,8 @@ import (
 // commands lists the subcommands. Each lives in a file of its own, and has a
 // method Run(context.Context, streams) error.
 type commands struct {
+	Version kong.VersionFlag `help:"Print the version."`
+
 	Demo       demoCommand       `cmd:"" help:"Play five incidents against a plain LRU and against Larder, and measure both."`
 	Sim        simCommand        `cmd:"" help:"Replay your own traffic, and print the hit ratio of each policy by capacity."`
 	Inspect    inspectCommand    `cmd:"" help:"Show what Redis holds for a key, and whether a cache would serve it."`
@@ -77,6 +80,7 @@ func run(ctx context.Context, args []string, s streams) int {
 	parser := kong.Must(&commands{},
 		kong.Name("larder"),
 		kong.Description("Larder is a read-through cache for Go services: process memory, then Redis, then your loader."),
+		kong.Vars{"version": "larder " + version()},
 		kong.Writers(s.out, s.err),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(s),
@@ -104,6 +108,14 @@ func run(ctx context.Context, args []string, s streams) int {
 		return exitFailure
 	}
 	return 0
+}
+
+// version is the module's, as the go command recorded it.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(unknown)"
 }
 
 // exactString keeps an argument's bytes. kong's own mapper replaces invalid UTF-8, which would name another key.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"debug/buildinfo"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -33,5 +35,19 @@ func TestErrorsNameTheCauseAndNoPassword(t *testing.T) {
 		if code != c.code || out.Len() > 0 || !strings.Contains(errOut.String(), c.want) || strings.Contains(errOut.String(), password) {
 			t.Errorf("%q: exit %d, output %q, error %q; want exit %d and %q", c.args, code, &out, &errOut, c.code, c.want)
 		}
+	}
+}
+
+// The flag ends the process, so this needs the real program.
+func TestVersionIsTheModules(t *testing.T) {
+	t.Parallel()
+	binary := filepath.Join(t.TempDir(), "larder")
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, ".").CombinedOutput(); err != nil {
+		t.Fatalf("go build: %v\n%s", err, out)
+	}
+	info, err := buildinfo.ReadFile(binary)
+	must(t, err)
+	if out, err := exec.Command(binary, "--version").Output(); err != nil || string(out) != "larder "+info.Main.Version+"\n" {
+		t.Errorf("got %q and %v, want the version %q", out, err, info.Main.Version)
 	}
 }

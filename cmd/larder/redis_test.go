@@ -141,7 +141,7 @@ func TestOperatorUsageErrors(t *testing.T) {
 	stopped := testserver.Redis(t)
 	stopped.Stop()
 	f := as(t, "--redis=redis://:"+secret+"@"+stopped.Addr)
-	f.larder(exitFailure, "invalidate", "product", "1").has("cannot use Redis at " + stopped.Addr)
+	f.larder(exitFailure, "invalidate", "product", "1").has("cannot use Redis at "+stopped.Addr, "refused; check that the server is running, and that the address")
 	f.larder(exitUsage, "invalidate", "product").has("give the key's fields")
 	f.larder(exitUsage, "invalidate", "product", "1", "--all").has("no key")
 	f.larder(exitUsage, "invalidate", "larder:product:1", "2").has("PREFIX:CACHE:KEY")

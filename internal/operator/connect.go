@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -266,6 +267,8 @@ func explain(err error) error {
 		return fmt.Errorf("%w; for a client certificate, give --tls-cert FILE and --tls-key FILE", err)
 	case replied(err) && !redis.IsLoadingError(err):
 		return err
+	case errors.Is(err, syscall.ECONNREFUSED): // before any TLS, which therefore is not the cause
+		return fmt.Errorf("%w: %w; check that the server is running, and that the address and port are its own", ErrUnreachable, err)
 	}
-	return fmt.Errorf("%w: %w; check the address, and whether the server needs TLS (rediss://) or a client certificate (--tls-cert)", ErrUnreachable, err)
+	return fmt.Errorf("%w: %w; check that the server is running at that address, and whether the server needs TLS (rediss://) or a client certificate (--tls-cert)", ErrUnreachable, err)
 }
