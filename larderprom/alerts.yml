@@ -70,3 +70,17 @@ groups:
         annotations:
           summary: 'Reads of cache {{ $labels.cache }} fail with ErrOverloaded.'
           description: The source is slow, or misses have risen. Find out which before you raise MaxLoads.
+
+      # The service exports this gauge itself: see "The outbox" in docs/telemetry.md.
+      # Unlike "> 30", this keeps NaN, which max returns only if no process can measure the backlog.
+      - alert: LarderOutboxBehind
+        expr: |
+          max without (instance) (larder_outbox_oldest_seconds)
+          unless
+          max without (instance) (larder_outbox_oldest_seconds) <= 30
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'The outbox of {{ $labels.job }} has invalidations over 30 s old, or cannot be read.'
+          description: Caches may serve old values. Check that a relay is running, and that it reaches PostgreSQL and Redis.

@@ -5,7 +5,9 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"log"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -21,6 +23,28 @@ import (
 	"github.com/larder/larder/internal/testserver"
 )
 
+// binary is the program, which TestMain builds once for all the tests.
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "larder-catalog-")
+	if err != nil {
+		log.Fatal(err)
+	}
+	binary = filepath.Join(dir, "catalog")
+	code := 1
+	// Without debug information it links sooner.
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, ".").CombinedOutput(); err != nil {
+		log.Printf("go build: %v\n%s", err, out)
+	} else {
+		code = m.Run()
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(code)
+}
+
 // process is a running catalog.
 type process struct {
 	t   *testing.T
@@ -28,7 +52,7 @@ type process struct {
 }
 
 // start runs the binary until the test ends, and then expects a clean exit.
-func start(t *testing.T, binary, databaseURL, redisAddr string) process {
+func start(t *testing.T, databaseURL, redisAddr string) process {
 	t.Helper()
 	cmd := exec.Command(binary, "-addr", "127.0.0.1:0", "-redis", redisAddr, "-redis-timeout", "5s")
 	cmd.Env = append(cmd.Environ(), "REDIS_PASSWORD=", "DATABASE_URL="+databaseURL)
@@ -126,15 +150,11 @@ func loads(fleet []process) (products, pages uint64) {
 	return products, pages
 }
 
-// startFleet builds the program, and runs it n times on a new Redis and a new database.
+// startFleet runs the program n times on a new Redis and a new database.
 func startFleet(t *testing.T, n int) (fleet []process, redis *testserver.Server, postgres *testserver.PostgresServer) {
 	redis, postgres = testserver.Redis(t), testserver.Postgres(t)
-	binary := filepath.Join(t.TempDir(), "catalog")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".").CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, out)
-	}
 	for range n {
-		fleet = append(fleet, start(t, binary, postgres.URL, redis.Addr))
+		fleet = append(fleet, start(t, postgres.URL, redis.Addr))
 	}
 	return fleet, redis, postgres
 }

@@ -107,6 +107,8 @@ func run(addr, redisAddr, databaseURL string, redisTimeout time.Duration) (err e
 	}
 	defer func() { err = errors.Join(err, pages.Close()) }()
 
+	prometheus.MustRegister(db.backlogGauge())
+
 	// Every process runs a relay, so any survivor delivers what a dead one committed.
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return db.outbox.Relay(ctx, pool, store, outbox.RelayOptions{}) })

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/larder/larder/internal/testserver"
@@ -86,7 +87,7 @@ func ruleExpressions(t *testing.T) (expressions []string) {
 
 func TestPrometheusScrapesTheFleet(t *testing.T) {
 	t.Parallel()
-	fleet, redis, _ := startFleet(t, 2)
+	fleet, redis, postgres := startFleet(t, 2)
 	prometheus := testserver.Prometheus(t, alertsFile, "catalog",
 		strings.TrimPrefix(fleet[0].url, "http://"), strings.TrimPrefix(fleet[1].url, "http://"))
 
@@ -132,16 +133,34 @@ func TestPrometheusScrapesTheFleet(t *testing.T) {
 	await(`sum(larder_cache_loads_total{cache="page", prefix="catalog"}) == 1`) // for the whole fleet
 	await(`absent(ALERTS)`)
 
+	conn, err := pgx.Connect(t.Context(), postgres.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(t.Context())
+	sql := func(statement string) {
+		t.Helper()
+		if _, err := conn.Exec(t.Context(), statement); err != nil {
+			t.Fatal(err)
+		}
+	}
+
 	// Real faults set the alerts pending. The test in larderprom shows how long each then takes to fire.
+	sql(`ALTER TABLE larder_outbox RENAME TO hidden`)
+	await(`ALERTS{alertname="LarderOutboxBehind"}`)
+	sql(`ALTER TABLE hidden RENAME TO larder_outbox`)
+	await(`absent(ALERTS)`)
+	sql(`ALTER TABLE larder_outbox ALTER created_at SET DEFAULT now() - interval '1 hour'`) // as if rows had waited that long
 	if err := redis.Client().ConfigSet(t.Context(), "maxmemory", "1").Err(); err != nil {
 		t.Fatal(err)
 	}
 	await(`ALERTS{alertname="LarderLeasesRefused", cache="product"}`)
 	redis.Stop()
 	fleet[0].expect(http.StatusAccepted, "PUT", "/acme/products/1/price", `{"price_cents": 990}`, nil)
-	for _, alert := range []string{"LarderInvalidationsOwed", "LarderBreakerOpen", "LarderLinkDown"} {
+	for _, alert := range []string{"LarderInvalidationsOwed", "LarderBreakerOpen", "LarderLinkDown", "LarderOutboxBehind"} {
 		await(`ALERTS{alertname="` + alert + `"}`)
 	}
+	await(`larder_outbox_oldest_seconds >= 3600 < 7200`)
 	redis.Start()
 	await(`absent(ALERTS{alertname!="LarderLeasesRefused"})`) // That one looks two minutes back.
 }

@@ -18,6 +18,8 @@ tests:
       - {series: 'larder_store_link_age_seconds{instance="i"}', values: 1x59 20 1x9}
       - {series: 'larder_store_owed_invalidations{instance="i"}', values: 0x59 3 0x9}
       - {series: 'larder_store_open_breakers{instance="i"}', values: 0x59 1 0x9}
+      - {series: 'larder_outbox_oldest_seconds{job="j", instance="i"}', values: 0x59 45 0 NaN 2x7}
+      - {series: 'larder_outbox_oldest_seconds{job="j", instance="cut-off"}', values: 0x59 NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 70m, exp_samples: []}
 
@@ -33,13 +35,18 @@ tests:
       - {series: 'larder_store_link_age_seconds{instance="i"}', values: 1x59 20+60x10}
       - {series: 'larder_store_owed_invalidations{instance="i"}', values: 0x59 3x10}
       - {series: 'larder_store_open_breakers{instance="i"}', values: 0x59 1x10}
+      - {series: 'larder_outbox_oldest_seconds{job="no-relay", instance="i"}', values: 0x59 45+60x10}
+      - {series: 'larder_outbox_oldest_seconds{job="no-relay", instance="k"}', values: 0x59 45+60x10}
+      - {series: 'larder_outbox_oldest_seconds{job="unreadable", instance="i"}', values: 0x59 NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN}
     promql_expr_test:
       # The minutes from the fault until each alert fired.
-      - expr: 11 - sum by (alertname, cache, instance) (count_over_time(ALERTS{alertstate="firing"}[2h]))
+      - expr: 11 - sum by (alertname, cache, instance, job) (count_over_time(ALERTS{alertstate="firing"}[2h]))
         eval_time: 70m
         exp_samples:
           - {labels: '{alertname="LarderLinkDown", instance="i"}', value: 1}
           - {labels: '{alertname="LarderInvalidationsOwed", instance="i"}', value: 1}
+          - {labels: '{alertname="LarderOutboxBehind", job="no-relay"}', value: 1}
+          - {labels: '{alertname="LarderOutboxBehind", job="unreadable"}', value: 1}
           - {labels: '{alertname="LarderBreakerOpen", instance="i"}', value: 2}
           - {labels: '{alertname="LarderLoadsShed", cache="c"}', value: 3}
           - {labels: '{alertname="LarderLeasesRefused", cache="c"}', value: 5}
