@@ -12,7 +12,7 @@ each = @status=0; for module in $(MODULES); do \
 	echo "==> $@ $$module"; (cd $$module && $(1)) || status=1; \
 	done; exit $$status
 
-.PHONY: test mutants chaos vet lint servers linter
+.PHONY: test mutants chaos bench vet lint servers linter
 
 # Every test, with the race detector. A missing server is a failure, not a skip.
 test: servers
@@ -25,6 +25,10 @@ mutants: servers
 # Checks the promises under faults, with separate processes. For flags: make chaos ARGS=--help
 chaos: servers
 	$(GO) run ./internal/chaos/cmd $(ARGS)
+
+# Times Larder beside other caches, on real Redis. For flags: make bench ARGS=-h
+bench: servers
+	@$(GO) -C bench run ./cmd/peers $(ARGS)
 
 vet:
 	$(call each,$(GO) vet ./...)
