@@ -82,7 +82,7 @@ func contenders[V any](l *lab, names ...string) []contender[V] {
 		larderWith[V](larderName, nil),
 		{recipeName, "plain", func(s setup[V]) (*instance[V], error) { return openRecipe(s, false) }},
 		{pipelinedName, "plain", func(s setup[V]) (*instance[V], error) { return openRecipe(s, true) }},
-		{rueidisName, "plain", openRueidis[V]},
+		plain[V](),
 		{trackingName, "plain", openTracking[V]},
 		{tinyLFUName, "plain", openTinyLFU[V]},
 		{sturdycName, "sturdyc", openSturdyc[V]},
@@ -90,6 +90,9 @@ func contenders[V any](l *lab, names ...string) []contender[V] {
 		return !l.contenders.MatchString(c.name) || len(names) > 0 && !slices.Contains(names, c.name)
 	})
 }
+
+// plain is also the quickest way to stock the keys that plain GETs read.
+func plain[V any]() contender[V] { return contender[V]{rueidisName, "plain", openRueidis[V]} }
 
 // A tweak changes Larder's options from their defaults.
 type tweak[V any] func(*larder.Options[int64, V], *redisstore.Options)

@@ -54,7 +54,7 @@ func parse(args []string) (config, error) {
 	flags.BoolVar(&cfg.list, "list", false, "print the names of the rows, and run nothing")
 	flags.IntVar(&cfg.rounds, "rounds", 5, "turns for each entrant of a row")
 	flags.DurationVar(&cfg.turn, "turn", 150*time.Millisecond, "timed length of a turn")
-	flags.IntVar(&cfg.keys, "keys", 30_000, "most keys that an instance reads before a new one takes its place")
+	flags.IntVar(&cfg.keys, "keys", 20_000, "most keys that an instance reads before a new one takes its place")
 	flags.IntVar(&cfg.ballastMB, "ballast", 64, "`megabytes` of live heap that stand for the rest of a service")
 	flags.StringVar(&cfg.profiles, "cpuprofile", "", "write CPU profiles of Larder's timed work to this `directory`, for go tool pprof DIR/*")
 	flags.StringVar(&cfg.traces, "traces", "", "`directory` with orm-busy.* and web07.*, for the replay rows")
@@ -115,5 +115,5 @@ func run(cfg config, out io.Writer) error {
 }
 
 func (l *lab) tables() []table {
-	return []table{l.targets(), l.grid()}
+	return []table{l.targets(), l.grid(), l.features(), l.scaling(), l.redisCosts()}
 }

@@ -211,7 +211,7 @@ func (c cell[V]) hitRow(l *lab, name string, goals ...goal) row {
 		entrants := field(all, func(c contender[V]) ([]float64, error) { return rateOf(w.hits(c, 1)) })
 		if l.contenders.MatchString(ceilingName) {
 			entrants = append(entrants, entrant{ceilingName, func() ([]float64, error) { return rateOf(w.ceiling()) }})
-			all = append(all, contender[V]{rueidisName, "plain", openRueidis[V]}) // to stock its keys
+			all = append(all, plain[V]())
 		}
 		return entrants, w.stock(all...)
 	})

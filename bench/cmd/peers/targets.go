@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 )
 
@@ -19,7 +18,10 @@ func (l *lab) targets() table {
 		intro: `A 1 KB struct and 64 callers, unless the row says otherwise. Larder has its default options and copies each value for its caller.
 Peers use goccy/go-json, or raw bytes; sturdyc takes no codec. Their local TTL is 5 s, which is what gives them Larder's bound on staleness
 when messages are lost. recipe-autopipe is the recipe on go-redis's automatic pipelines. The ceiling is pipelined GET, with no decoding.
-go-redis/cache has no batch read, and neither it nor sturdyc invalidates other instances.`,
+go-redis/cache has no batch read, and neither it nor sturdyc invalidates other instances.
+In target/sync Larder syncs and reads its copies, and the ceiling is one plain GET after another.
+A replay offers a trace at a fixed rate to 30 cold instances with 2 MiB each, over a source that takes 2 ms. Its CPU time includes Redis's,
+and its heap includes the clients' buffers. The shorter it is, the less the peers pay for their local TTL.`,
 		layout: sideBySide,
 		rows: []row{
 			base.hitRow(l, "target/hit", goal{bound: 2, of: bestPeer}),
@@ -28,6 +30,11 @@ go-redis/cache has no batch read, and neither it nor sturdyc invalidates other i
 			base.missRow(l, "target/miss", goal{bound: 2, of: recipeName}, goal{bound: 1, of: bestPeer}),
 			l.batchRow(),
 			l.roundTripsRow(),
+			l.invalidateRow(),
+			l.currentRow(),
+			l.syncRow(),
+			l.replayRow("orm-busy"),
+			l.replayRow("web07"),
 		},
 	}
 }
@@ -78,46 +85,3 @@ func (l *lab) roundTripsRow() row {
 		},
 	}
 }
-
-func (l *lab) grid() table {
-	type point interface {
-		hitRow(*lab, string, ...goal) row
-		missRow(*lab, string, ...goal) row
-	}
-	points := []struct {
-		name string
-		point
-	}{
-		{"struct-100B", cell[product]{structs, 100, baseCallers, near}},
-		{"struct-1KB", base},
-		{"struct-64KB", cell[product]{structs, 64 * kb, baseCallers, near}},
-		{"struct-1MB", cell[product]{structs, 1024 * kb, baseCallers, near}},
-		{"bytes-100B", cell[[]byte]{blobs, 100, baseCallers, near}},
-		{"bytes-1KB", cell[[]byte]{blobs, kb, baseCallers, near}},
-		{"bytes-64KB", cell[[]byte]{blobs, 64 * kb, baseCallers, near}},
-		{"bytes-1MB", cell[[]byte]{blobs, 1024 * kb, baseCallers, near}},
-		{"callers-1", cell[product]{structs, kb, 1, near}},
-		{"callers-1000", cell[product]{structs, kb, 1000, near}},
-		{"1ms-added", cell[product]{structs, kb, baseCallers, far}},
-		{"cluster", cell[product]{structs, kb, baseCallers, clustered}},
-	}
-	var hits, misses []row
-	for _, p := range points {
-		hits = append(hits, p.hitRow(l, "grid/hit/"+p.name))
-		misses = append(misses, p.missRow(l, "grid/miss/"+p.name))
-	}
-	rows := slices.Concat(hits, misses)
-	for i := range rows {
-		rows[i].rounds = l.fewerRounds()
-	}
-	return table{
-		title: "Grid",
-		intro: `Redis hits and full misses, with one thing changed at a time from a 1 KB struct, 64 callers and one server on loopback.
-The cluster has three primaries, which share the machine's CPUs with the callers. Each figure is from three turns in five of -rounds.`,
-		layout: sideBySide,
-		rows:   rows,
-	}
-}
-
-// fewerRounds is for the rows that have no target and take long.
-func (l *lab) fewerRounds() int { return (3*l.rounds + 4) / 5 }
