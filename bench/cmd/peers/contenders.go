@@ -63,9 +63,10 @@ func (in *instance[V]) settled() error {
 // A setup is what all the contenders of a row are given.
 type setup[V any] struct {
 	*source[V]
-	site    *site
-	memory  int // bytes for the local tier
-	callers int
+	site     *site
+	memory   int // bytes for the local tier
+	callers  int
+	patience time.Duration // for Larder's Timeout
 }
 
 // entries is the memory limit for a cache that counts entries. An entry's bookkeeping takes about 200 bytes.

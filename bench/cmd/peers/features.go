@@ -5,87 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/sdk/trace/tracetest"
-
 	"github.com/larder/larder"
-	"github.com/larder/larder/larderotel"
-	"github.com/larder/larder/larderprom"
 	"github.com/larder/larder/redisstore"
 )
-
-type options = larder.Options[int64, product]
-
-func tag(id int64, i int) string { return strconv.Itoa(i) + "/" + strconv.FormatInt(id%100, 10) }
-
-// tagged gives each value n tags, each of which it shares with one value in a hundred.
-func tagged(n int) tweak[product] {
-	return func(o *options, _ *redisstore.Options) {
-		o.Version = strconv.Itoa(n)
-		o.Tags = func(id int64, _ product) []string {
-			return mapped(span(0, n), func(i int64) string { return tag(id, int(i)) })
-		}
-	}
-}
-
-// flavour is Larder with other options, and perhaps telemetry. It has a prefix of its own, so that it shares nothing in Redis.
-func flavour(name string, change tweak[product], instrument func(*redisstore.Store) (stop func() error, err error)) contender[product] {
-	return contender[product]{name, name, func(s setup[product]) (*instance[product], error) {
-		n, err := openNode(s, func(o *options, so *redisstore.Options) {
-			so.Prefix = name
-			if change != nil {
-				change(o, so)
-			}
-		})
-		if err != nil {
-			return nil, err
-		}
-		in := n.instance()
-		if instrument != nil {
-			stop, err := instrument(n.store)
-			if err != nil {
-				n.close()
-				return nil, err
-			}
-			in.close = func() { _ = stop(); n.close() }
-		}
-		return in, nil
-	}}
-}
-
-func withPrometheus(store *redisstore.Store) (func() error, error) {
-	registry := prometheus.NewRegistry()
-	scrape := func() error { _, err := registry.Gather(); return err }
-	return scrape, registry.Register(larderprom.NewCollector(store))
-}
-
-func withOTel(sampler sdktrace.Sampler) func(*redisstore.Store) (func() error, error) {
-	return func(store *redisstore.Store) (func() error, error) {
-		meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader()))
-		tracers := sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.ParentBased(sampler)), sdktrace.WithBatcher(tracetest.NewNoopExporter()))
-		stop, err := larderotel.Instrument(store, larderotel.WithMeterProvider(meters), larderotel.WithTracerProvider(tracers))
-		return func() error {
-			return errors.Join(stop(), meters.Shutdown(context.Background()), tracers.Shutdown(context.Background()))
-		}, err
-	}
-}
-
-func flavours() []contender[product] {
-	return []contender[product]{
-		flavour("default", nil, nil),
-		flavour("ShareValues", func(o *options, _ *redisstore.Options) { o.ShareValues = true }, nil),
-		flavour("3-tags", tagged(3), nil),
-		flavour("Tracking", func(_ *options, so *redisstore.Options) { so.Mode = redisstore.Tracking }, nil),
-		flavour("larderprom", nil, withPrometheus),
-		flavour("larderotel-1-in-100", nil, withOTel(sdktrace.TraceIDRatioBased(0.01))),
-		flavour("larderotel-every-span", nil, withOTel(sdktrace.AlwaysSample())),
-	}
-}
 
 // localHits times one caller's reads of n keys that are in process memory, in nanoseconds.
 func (w workload[V]) localHits(c contender[V], n int) ([]float64, error) {
@@ -145,7 +69,7 @@ func (l *lab) features() table {
 	}
 	return table{
 		title:  "Larder's features",
-		intro:  "A 1 KB struct and 64 callers, or one for local hits. Spans go through the SDK's batcher to an exporter that discards them.",
+		intro:  "A 1 KB struct and 64 callers, or one for local hits. Spans go through the SDK's batcher to an exporter that discards them.\nThe larderotel lines include one allocation for each read, to put the caller's span in its context.",
 		layout: stacked("variant", "÷ the first", func(int) int { return 0 }),
 		rows: []row{
 			entering("local-hit", "ns", func(w workload[product]) ([]entrant, error) {

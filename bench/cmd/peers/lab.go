@@ -96,8 +96,6 @@ func (l *lab) close() {
 	}
 }
 
-func (s *site) isCluster() bool { return len(s.addrs) > 1 }
-
 // client returns a go-redis client with the default settings, but for those in opts.
 func (s *site) client(opts redis.UniversalOptions) redis.UniversalClient {
 	opts.Addrs = s.addrs

@@ -27,7 +27,7 @@ func openNode[V any](s setup[V], change tweak[V]) (*node[V], error) {
 		Name: "product", TTL: ttl, MaxBytes: int64(s.memory), Logger: warnings,
 		Load: func(_ context.Context, id int64) (V, error) { return s.load(id), nil },
 	}
-	storeOpts := redisstore.Options{Logger: warnings}
+	storeOpts := redisstore.Options{Timeout: s.patience, Logger: warnings}
 	if change != nil {
 		change(&opts, &storeOpts)
 	}

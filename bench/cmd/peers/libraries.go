@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	rediscache "github.com/go-redis/cache/v9"
 	"github.com/redis/go-redis/v9"
@@ -18,6 +19,7 @@ func openRueidis[V any](s setup[V]) (*instance[V], error) {
 		InitAddress:       s.site.addrs,
 		PipelineMultiplex: -1, // one connection to each server, so one cache and the fullest pipelines
 		CacheSizeEachConn: s.memory / len(s.site.addrs),
+		MaxFlushDelay:     20 * time.Microsecond, // its suggested value, which fills pipelines further
 	}
 	client, err := rueidis.NewClient(opts)
 	if err != nil {

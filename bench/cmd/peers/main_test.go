@@ -15,7 +15,7 @@ import (
 )
 
 func tiny(t *testing.T, args ...string) config {
-	cfg, err := parse(append([]string{"-rounds=1", "-turn=1ms", "-keys=100", "-ballast=0"}, args...))
+	cfg, err := parse(append([]string{"-rounds=1", "-turn=1ms", "-keys=100", "-ballast=0", "-redis-timeout=4s"}, args...))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,7 +47,7 @@ func TestEveryContenderRuns(t *testing.T) {
 	}
 }
 
-func TestReplayLoadsEachKeyOnce(t *testing.T) {
+func TestReplayCountsLoads(t *testing.T) {
 	var trace, out strings.Builder
 	for i := range 20 {
 		fmt.Fprintln(&trace, i%7)

@@ -24,7 +24,7 @@ type workload[V any] struct {
 }
 
 func newWorkload[V any](l *lab, s *site, values shape[V], callers int) workload[V] {
-	return workload[V]{l, setup[V]{&source[V]{shape: values}, s, defaultMemory, callers}, min(l.keys, defaultMemory/values.size)}
+	return workload[V]{l, setup[V]{&source[V]{shape: values}, s, defaultMemory, callers, l.timeout}, min(l.keys, defaultMemory/values.size)}
 }
 
 func (w workload[V]) reader(in *instance[V]) func(context.Context, int64) error {

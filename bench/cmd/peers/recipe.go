@@ -56,21 +56,20 @@ func (a aside[V]) getMany(ctx context.Context, ids []int64) ([]V, error) {
 // asBytes spares the peers a copy, as the clients' own Bytes methods do.
 func asBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
-var coarseClock = otter.NewCoarseClock(10 * time.Millisecond)
-
 // openRecipe is what teams write for themselves: otter, whose loader is a singleflight, over go-redis, with pub/sub.
 // With pipelined, concurrent commands share go-redis's automatic pipelines.
 func openRecipe[V any](s setup[V], pipelined bool) (*instance[V], error) {
 	const channel = "invalidations"
+	clock := otter.NewCoarseClock(10 * time.Millisecond)
 	local, err := otter.New(&otter.Options[int64, V]{
-		MaximumSize: s.entries(), ExpiryCalculator: otter.ExpiryWriting[int64, V](maxLag), Clock: coarseClock,
+		MaximumSize: s.entries(), ExpiryCalculator: otter.ExpiryWriting[int64, V](maxLag), Clock: clock,
 	})
 	if err != nil {
 		return nil, err
 	}
 	rdb := s.site.client(s.pooled())
 	messages := rdb.Subscribe(context.Background(), channel)
-	stop := func() { messages.Close(); rdb.Close(); local.StopAllGoroutines() }
+	stop := func() { messages.Close(); rdb.Close(); local.StopAllGoroutines(); clock.Stop() }
 	remote := aside[V]{s.source, rdb}
 	if _, err = messages.Receive(context.Background()); err == nil && pipelined {
 		remote.rdb, err = rdb.AutoPipeline()
