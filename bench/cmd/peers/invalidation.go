@@ -116,7 +116,7 @@ func (l *lab) currentRow() row {
 			return nil, err
 		}
 		return w.instances(c, fleetSize, func(all []*instance[product]) ([]float64, error) {
-			times := make([]float64, 1+l.turn/(750*time.Microsecond))
+			times := make([]float64, 1+l.turn/(500*time.Microsecond))
 			for i := range times {
 				d, err := w.spread(all, i%len(all))
 				if err != nil {

@@ -53,7 +53,7 @@ func parse(args []string) (config, error) {
 	flags.Func("contenders", "in rows with peers, run the contenders that match this `regexp`, such as larder|rueidis", pattern(&cfg.contenders))
 	flags.BoolVar(&cfg.list, "list", false, "print the names of the rows, and run nothing")
 	flags.IntVar(&cfg.rounds, "rounds", 5, "turns for each entrant of a row")
-	flags.DurationVar(&cfg.turn, "turn", 150*time.Millisecond, "timed length of a turn")
+	flags.DurationVar(&cfg.turn, "turn", 100*time.Millisecond, "timed length of a turn")
 	flags.DurationVar(&cfg.timeout, "redis-timeout", 0, "Larder's Timeout, in place of its default, for a machine that stalls")
 	flags.IntVar(&cfg.keys, "keys", 20_000, "most keys that an instance reads before a new one takes its place")
 	flags.IntVar(&cfg.ballastMB, "ballast", 64, "`megabytes` of live heap that stand for the rest of a service")

@@ -158,7 +158,7 @@ func (w workload[V]) idle(n int) ([]float64, error) {
 		}
 		debug.FreeOSMemory() // so that no work on earlier garbage is counted
 		// With the default turn this is two heartbeats.
-		spent, err := w.timed(w.site, func() (int, error) { time.Sleep(w.turn * 40 / 3); return 1, nil })
+		spent, err := w.timed(w.site, func() (int, error) { time.Sleep(20 * w.turn); return 1, nil })
 		return perUnit(n)(cost{1, 1, spent.ownCPU / spent.wall, spent.redisCPU / spent.wall}, err)
 	})
 }
