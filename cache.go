@@ -43,6 +43,7 @@ type Cache[K comparable, V any] struct {
 	filter       *filter[K, V] // nil without KnownKeys
 
 	lookups              sync.Pool // of *[]lookup, for GetMany
+	spareFlights         sync.Pool // of flights with errands
 	woken                woken[K, V]
 	misses, dueRefreshes gatherer[K, V]
 	refreshes            atomic.Int32 // under way or waiting
@@ -94,7 +95,7 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	}
 	c.makeTiers()
 	c.counters.loadTime = observe.Histogram{What: observe.LoadTime, Cache: opts.Name, Hook: &c.observer}
-	c.flights = flight.NewTable(c.wake)
+	c.flights, c.spareFlights.New = flight.NewTable(c.wake), newSharedFlight[K, V]
 	c.crew, c.watchdog = crew.New(c.run), watchdog.New(opts.LoadTimeout)
 	c.misses.c, c.misses.window = c, missWindow
 	c.dueRefreshes.c, c.dueRefreshes.window, c.dueRefreshes.patient = c, refreshWindow, true

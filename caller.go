@@ -13,7 +13,8 @@ import (
 
 // answerFromMemory reports whether the lookup needs no flight.
 func (c *Cache[K, V]) answerFromMemory(r *reader[V], l *lookup[K, V]) bool {
-	if c.absences != nil || c.copies.Find(l.key) != nil { // Most misses need no closer look.
+	if found := c.copies.Find(l.key) != nil; found || c.absences != nil { // Most misses need no closer look.
+		r.hasCopy = r.hasCopy || found
 		var cp localCopy[K, V]
 		if c.useCopy(r, l, &cp) {
 			c.afterRead(r, l, &cp.result)
@@ -104,6 +105,7 @@ func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Tim
 		return false
 	}
 
+	f.Private = c.opts.usesRedis() && r.parent == nil
 	var role flight.Role
 	var cp localCopy[K, V]
 	switch l.flight, role = c.flights.Start(f, since, func() bool { return c.useCopy(r, l, &cp) }); {
@@ -121,7 +123,7 @@ func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Tim
 func (c *Cache[K, V]) await(r *reader[V], l *lookup[K, V]) bool {
 	f := l.flight
 	r.trail.join(f.Task.trail)
-	if c.opts.StaleIfError > 0 && r.kind == flight.Load && !c.landsInTime(r, f) && c.useFallback(r, l) {
+	if c.opts.StaleIfError > 0 && r.kind == flight.Load && !f.Unshared() && !c.landsInTime(r, f) && c.useFallback(r, l) {
 		return true // The caller does not leave the flight, so the load goes on.
 	}
 	if err := f.Wait(r.ctx); err != nil {

@@ -1,6 +1,7 @@
 package larder
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -88,7 +89,7 @@ func (l *loaded[V]) entry() store.Entry {
 // fill ends the leases of flights that have loaded, and finishes them. Each has its result set.
 func (c *Cache[K, V]) fill(flights []*flightOf[K, V]) {
 	if c.opts.usesRedis() {
-		visitRedis(observe.Fill, c.shelf.Settle, flights, holdsLease)
+		visitRedis(context.Background(), observe.Fill, c.shelf.Settle, flights, holdsLease)
 	}
 	for _, f := range flights {
 		r, keep := &f.Task.result, true

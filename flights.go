@@ -58,11 +58,10 @@ func (c *Cache[K, V]) newFlight(r *reader[V], key K, kind flight.Kind) (*flightO
 	if c.closed() {
 		return nil, ErrClosed
 	}
-	var e *errand
+	var text string
 	var err error
 	if c.opts.usesRedis() {
-		e = new(errand)
-		e.Key, err = c.keys.Encode(key)
+		text, err = c.keys.Encode(key)
 	} else if err = c.keys.Check(key); kind == flight.Peek {
 		return nil, err
 	}
@@ -70,14 +69,39 @@ func (c *Cache[K, V]) newFlight(r *reader[V], key K, kind flight.Kind) (*flightO
 		return nil, err
 	}
 
-	f := &flightOf[K, V]{Key: key, Kind: kind}
-	f.Task.load, f.Task.errand, f.Task.created, f.Task.passive = r.load, e, r.began, r.passive
+	var f *flightOf[K, V]
+	if !c.opts.usesRedis() {
+		f = new(flightOf[K, V])
+	} else {
+		f = c.spareFlights.Get().(*flightOf[K, V])
+		f.Task.errand.Key = text
+	}
+	f.Key, f.Kind = key, kind
+	f.Task.load, f.Task.created, f.Task.passive = r.load, r.began, r.passive
 	f.Task.trail = r.trail
 	if r.kind == flight.Load && c.opts.LoadContext != nil {
 		f.Task.values = c.opts.LoadContext(r.ctx)
 	}
 	f.Begin(r.began)
 	return f, nil
+}
+
+func newSharedFlight[K comparable, V any]() any {
+	both := new(struct {
+		flight flightOf[K, V]
+		errand errand
+	})
+	both.flight.Task.errand = &both.errand
+	return &both.flight
+}
+
+// recycle keeps a flight that only its starter has seen. One is as large as a typical value, so this spares the collector much.
+func (c *Cache[K, V]) recycle(f *flightOf[K, V]) {
+	if e := f.Task.errand; f.Unshared() {
+		*f, *e = flightOf[K, V]{}, errand{}
+		f.Task.errand = e
+		c.spareFlights.Put(f)
+	}
 }
 
 // begin records that whatever the flight returns will have been read after now.

@@ -7,10 +7,11 @@ import (
 	"github.com/larder/larder/internal/clock"
 )
 
-// pace compares the time that Redis takes to grant a lease with the time that the source takes to load.
+// pace follows the time that Redis takes to grant a lease, the time that the source takes to load, and how often Redis misses.
 // Its updates may race and be lost, which an estimate can bear.
 type pace struct {
 	claim, load atomic.Int64 // moving averages of time.Durations; 0 until measured
+	missShare   atomic.Int32 // a moving average, in parts of wholeShare
 	running     atomic.Int32
 	progress    atomic.Int64 // a clock.Time: when a load last ended, or the first of those running began
 }
@@ -40,3 +41,18 @@ func (p *pace) redisIsSlower() bool {
 	claim, load := p.claim.Load(), p.load.Load()
 	return load != 0 && claim > load && (p.running.Load() == 0 || int64(clock.Now())-p.progress.Load() < claim)
 }
+
+const wholeShare = 1 << 10
+
+func (p *pace) noteRead(missed bool) {
+	const memory = 32
+	old := p.missShare.Load()
+	if next := old - (old+memory-1)/memory; missed {
+		p.missShare.Store(next + wholeShare/memory)
+	} else if old != 0 {
+		p.missShare.Store(next)
+	}
+}
+
+// oftenMisses reports whether a claim that is sent with each read would save more than it wastes.
+func (p *pace) oftenMisses() bool { return p.missShare.Load() > wholeShare/4 }

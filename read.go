@@ -93,6 +93,8 @@ type reader[V any] struct {
 	load  func(context.Context) (V, error) // GetWith's loader
 	began clock.Time
 	trail *trail // set at its first miss, if it is observed
+	// hasCopy is set if memory has something for one of its keys, which StaleIfError might answer with.
+	hasCopy bool
 	// tagSeq is how many tag invalidations had been heard by then.
 	tagSeq uint64
 	// Counts for Stats, which are added at once so that the callers of a batch do not contend for each key.
@@ -136,15 +138,18 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 			c.counters.coalesced.Add(r.coalesced)
 		}
 		if len(started) > 0 {
-			c.crew.Go(job[K, V]{flights: started})
+			c.launch(&r, started)
 		}
 
 		for i := range slices.Backward(lookups) { // Flights tend to end in order, so this way the caller sleeps once.
 			l := &lookups[i]
-			if l.flight != nil && !c.await(&r, l) {
-				*l, again = lookup[K, V]{key: l.key}, true
+			if f := l.flight; f != nil {
+				if !c.await(&r, l) {
+					*l, again = lookup[K, V]{key: l.key}, true
+				}
+				l.flight = nil
+				c.recycle(f)
 			}
-			l.flight = nil
 		}
 	}
 	if r.trail != nil {
@@ -152,20 +157,57 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 	}
 }
 
-// job is work for the crew: flights to fetch or, once they have a slot, to load. With no flights it is to resume those woken.
+// launch reads Redis on the caller's own goroutine, since most flights end there and a handover costs more than
+// all the rest. What follows may take long and serves other callers too, so it is the crew's.
+func (c *Cache[K, V]) launch(r *reader[V], flights []*flightOf[K, V]) {
+	j := job[K, V]{from: atStart, flights: flights}
+	if c.opts.usesRedis() && len(flights) <= maxReadBatch && (c.opts.StaleIfError == 0 || !r.hasCopy) {
+		if len(flights) == 1 && flights[0].Kind == flight.Load {
+			j.flights, j.slot = c.readOrClaim(r, flights)
+		} else {
+			j.flights = c.readRedis(r.ctx, flights)
+		}
+		switch {
+		case len(j.flights) == 0:
+			return
+		case j.slot != nil:
+			j.from = atSlot
+		case r.ctx.Err() == nil || holdsLease(j.flights[0].Task.errand): // Otherwise the read may have been cut short, and is made again.
+			j.from = atMiss
+		}
+	}
+	for _, f := range j.flights {
+		f.Share()
+	}
+	c.crew.Go(j)
+}
+
+// job is work for the crew: flights, and the step that they have come to.
 type job[K comparable, V any] struct {
+	from    stage
 	flights []*flightOf[K, V]
 	slot    *budget.Slot
 }
 
+type stage uint8
+
+const (
+	atStart stage = iota
+	atMiss
+	atSlot
+	atWakeUp // the flights are in Cache.woken
+)
+
 func (c *Cache[K, V]) run(j job[K, V]) {
-	switch {
-	case j.flights == nil:
-		c.resume()
-	case j.slot == nil:
+	switch j.from {
+	case atStart:
 		c.fetch(j.flights)
-	default:
+	case atMiss:
+		c.loadMissed(c.sortMisses(j.flights), true)
+	case atSlot:
 		c.leaseAndLoad(j.flights, j.slot)
+	case atWakeUp:
+		c.resume()
 	}
 }
 
@@ -173,7 +215,7 @@ func (c *Cache[K, V]) run(j job[K, V]) {
 // finishes the flights that it can, hands others to a wait, and passes on the rest.
 func (c *Cache[K, V]) fetch(flights []*flightOf[K, V]) {
 	for chunk := range slices.Chunk(flights, maxReadBatch) {
-		c.loadMissed(c.readRedis(chunk), len(flights) <= maxReadBatch)
+		c.loadMissed(c.sortMisses(c.readRedis(context.Background(), chunk)), len(flights) <= maxReadBatch)
 	}
 }
 
@@ -209,7 +251,7 @@ func (c *Cache[K, V]) dispatch(flights []*flightOf[K, V], keepLast bool) {
 		if keepLast && len(flights) == 0 {
 			c.leaseAndLoad(batch, slot)
 		} else {
-			c.crew.Go(job[K, V]{batch, slot})
+			c.crew.Go(job[K, V]{atSlot, batch, slot})
 		}
 	}
 }

@@ -4,14 +4,15 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
 	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 )
 
-// readRedis finishes the flights that Redis can answer, and returns those that need a load.
-func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
+// readRedis finishes the flights that Redis has an entry for, and returns the others.
+func (c *Cache[K, V]) readRedis(ctx context.Context, flights []*flightOf[K, V]) []*flightOf[K, V] {
 	if !c.opts.usesRedis() {
 		return flights
 	}
@@ -19,20 +20,50 @@ func (c *Cache[K, V]) readRedis(flights []*flightOf[K, V]) []*flightOf[K, V] {
 	for _, f := range flights {
 		c.begin(f, now)
 	}
-	visitRedis(observe.Read, c.shelf.Read, flights, func(e *errand) bool { return !e.alone })
+	visitRedis(ctx, observe.Read, c.shelf.Read, flights, func(e *errand) bool { return !e.alone })
 
-	var waiting []*flightOf[K, V]
-	defer func() { c.awaitLeases(waiting) }()
 	return retain(flights, func(f *flightOf[K, V]) bool {
 		e := f.Task.errand
 		if !e.alone && f.Task.fallback.Load() != nil {
 			f.Task.fallback.Store(nil)
 		}
-		if e.State == store.Found && c.useEntry(f) {
-			return false
+		return e.State != store.Found || !c.useEntry(f)
+	})
+}
+
+// readOrClaim is readRedis of one flight. While Redis often misses, the lease is asked for in the same round trip.
+// It returns a slot if it has won the lease with one in hand; see dispatch for when it needs none.
+func (c *Cache[K, V]) readOrClaim(r *reader[V], one []*flightOf[K, V]) (missed []*flightOf[K, V], slot *budget.Slot) {
+	e := one[0].Task.errand
+	if c.pace.oftenMisses() && r.parent == nil && c.shelf.TakesEager() {
+		if e.Eager = c.pace.redisIsSlower(); !e.Eager && c.batchSize(one[0]) == 1 {
+			slot = c.opts.Budget.slots.TrySpare()
+			e.Eager = slot != nil
 		}
+	}
+	missed = c.readRedis(r.ctx, one)
+	if c.pace.noteRead(len(missed) > 0); len(missed) > 0 && holdsLease(e) {
+		c.noteMiss(e)
+		average(&c.pace.claim, clock.Now().Sub(r.began))
+	} else if slot != nil {
+		slot.Release()
+		slot = nil
+	}
+	return missed, slot
+}
+
+// sortMisses returns the flights that need a load. It finishes the others, or leaves them to wait for a lease.
+func (c *Cache[K, V]) sortMisses(flights []*flightOf[K, V]) []*flightOf[K, V] {
+	if !c.opts.usesRedis() {
+		return flights
+	}
+	var waiting []*flightOf[K, V]
+	defer func() { c.awaitLeases(waiting) }()
+	return retain(flights, func(f *flightOf[K, V]) bool {
+		e := f.Task.errand
 		c.noteMiss(e)
 		switch {
+		case holdsLease(e):
 		case e.State == store.Failed:
 			c.goAlone(e)
 		case e.Outcome.Kind != "":
@@ -159,7 +190,7 @@ func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
 	for _, f := range flights {
 		f.Task.errand.alone = f.Task.errand.alone || f.Task.passive
 	}
-	if began := clock.Now(); visitRedis(observe.Lease, c.shelf.Claim, flights, func(e *errand) bool { return !e.alone && !holdsLease(e) }) {
+	if began := clock.Now(); visitRedis(context.Background(), observe.Lease, c.shelf.Claim, flights, func(e *errand) bool { return !e.alone && !holdsLease(e) }) {
 		average(&c.pace.claim, clock.Now().Sub(began))
 	}
 

@@ -125,7 +125,7 @@ func outcomeOf(t *store.Ticket) string {
 }
 
 // visitRedis runs one of the shelf's methods on the flights that want it, as a step.
-func visitRedis[K comparable, V any](name observe.Step, visit func([]*store.Ticket), flights []*flightOf[K, V], want func(*errand) bool) (visited bool) {
+func visitRedis[K comparable, V any](ctx context.Context, name observe.Step, visit func(context.Context, []*store.Ticket), flights []*flightOf[K, V], want func(*errand) bool) (visited bool) {
 	tickets := ticketsOf(flights, want)
 	if len(tickets) == 0 {
 		return false
@@ -134,7 +134,7 @@ func visitRedis[K comparable, V any](name observe.Step, visit func([]*store.Tick
 		flights = slices.DeleteFunc(slices.Clone(flights), func(f *flightOf[K, V]) bool { return f.Task.errand == nil || !want(f.Task.errand) })
 	}
 	s := beginStep(name, flights)
-	if visit(tickets); s == nil {
+	if visit(ctx, tickets); s == nil {
 		return true
 	}
 	outcome, err := outcomeOf(tickets[0]), error(nil)

@@ -37,7 +37,7 @@ type woken[K comparable, V any] struct {
 // awaitLeases parks the flights until the leases that they have met end.
 func (c *Cache[K, V]) awaitLeases(flights []*flightOf[K, V]) {
 	if unwatched := ticketsOf(flights, func(e *errand) bool { return e.State != store.Changed && !e.Lease.Watched }); len(unwatched) > 0 {
-		c.shelf.Watch(unwatched)
+		c.shelf.Watch(context.Background(), unwatched)
 	}
 	for _, f := range flights {
 		e := f.Task.errand
@@ -95,7 +95,7 @@ func (c *Cache[K, V]) wake(f *flightOf[K, V]) {
 	defer w.mu.Unlock()
 	if w.flights = append(w.flights, f); !w.resuming {
 		w.resuming = true
-		c.crew.Go(job[K, V]{})
+		c.crew.Go(job[K, V]{from: atWakeUp})
 	}
 }
 
@@ -112,7 +112,7 @@ func (c *Cache[K, V]) resume() {
 		if n == 0 {
 			return
 		}
-		for _, f := range c.readRedis(retain(flights, c.stillWanted)) {
+		for _, f := range c.sortMisses(c.readRedis(context.Background(), retain(flights, c.stillWanted))) {
 			go c.loadMissed([]*flightOf[K, V]{f}, true)
 		}
 	}

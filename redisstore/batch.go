@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,19 +33,22 @@ type batcher struct {
 	breaker *breaker
 	latency *observe.Histogram
 
-	mu      sync.Mutex // guards the fields below, and the contents of queued batches
-	queue   []*batch
-	running []*batch
-	workers int
+	mu       sync.Mutex // guards the fields below, and the contents of queued batches
+	queue    []*batch
+	running  []*batch
+	workers  int
+	released int // the size of the latest batch to end
 	stopwatch
 }
 
 // batch is one pipeline. Its commands may be read once done is closed, and only if err is nil:
 // go-redis ignores deadlines by default, so after a timeout it may still be writing to them.
 type batch struct {
-	cmds  []redis.Cmder
-	eras  []eraCheck
-	bytes int
+	cmds   []redis.Cmder
+	joints []*joint
+	eras   []eraCheck
+	// size counts commands, and the keys of joint runs.
+	size, bytes int
 
 	taken   atomic.Bool // a worker has it; nothing more is added
 	abandon func()      // keeps go-redis from retrying
@@ -53,18 +57,6 @@ type batch struct {
 	sent, received clock.Time
 	err            error
 	done           chan struct{}
-}
-
-// eraCheck is the one run of the era script that a batch has for a cache.
-type eraCheck struct {
-	era
-	cmd *redis.Cmd
-}
-
-// era names an era's record. With no shelf there is none, and only the server's role is checked.
-type era struct {
-	shelf *shelf
-	seat  *seat
 }
 
 // parcel is one sender's share in a batch.
@@ -85,6 +77,13 @@ func newBatcher(ctx context.Context, pipes redis.Cmdable, timeout time.Duration)
 // send queues the commands, which move about the given number of bytes, in one batch.
 // If e is not nil the batch also checks that era.
 func (b *batcher) send(e *era, bytes int, cmds ...redis.Cmder) parcel {
+	return b.add(e, bytes, func(p *batch) { p.put(cmds...) })
+}
+
+func (p *batch) put(cmds ...redis.Cmder) { p.cmds, p.size = append(p.cmds, cmds...), p.size+len(cmds) }
+
+// add is send for whatever put adds to the batch.
+func (b *batcher) add(e *era, bytes int, put func(*batch)) parcel {
 	if err := b.breaker.err(); err != nil {
 		return failedParcel(err)
 	}
@@ -95,14 +94,14 @@ func (b *batcher) send(e *era, bytes int, cmds ...redis.Cmder) parcel {
 	if n := len(b.queue); n > 0 {
 		last = b.queue[n-1]
 	}
-	if last == nil || len(last.cmds) >= maxBatchCmds || last.bytes >= maxBatchBytes {
-		last = &batch{done: make(chan struct{})}
+	if last == nil || last.size >= maxBatchCmds || last.bytes >= maxBatchBytes {
+		last = &batch{done: make(chan struct{}), cmds: make([]redis.Cmder, 0, b.released+1)}
 		b.queue = append(b.queue, last)
 	}
-	last.cmds = append(last.cmds, cmds...)
+	put(last)
 	last.bytes += bytes
 	if e != nil && last.eraOf(*e) == nil {
-		last.eras = append(last.eras, eraCheck{*e, e.command()})
+		last.eras = append(last.eras, eraCheck{era: *e})
 	}
 	b.startWorker()
 	return parcel{last, b.tick}
@@ -136,6 +135,12 @@ func (b *batcher) work() {
 func (b *batcher) take(abandon func()) *batch {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if len(b.queue) == 1 && b.queue[0].size < b.released {
+		// The senders of the last batch are waking up, and many will send again. This lets those that can run do so first.
+		b.mu.Unlock()
+		runtime.Gosched()
+		b.mu.Lock()
+	}
 	if len(b.queue) == 0 {
 		b.workers--
 		return nil
@@ -156,7 +161,7 @@ func (b *batcher) finish(p *batch, outage error) bool {
 		b.running = slices.Delete(b.running, i, i+1)
 	}
 	if outage == nil {
-		b.silence = 0
+		b.silence, b.released = 0, p.size
 	}
 	b.mu.Unlock()
 	if i < 0 {
@@ -179,8 +184,12 @@ func (b *batcher) end(p *batch, err error) {
 // Each command carries its own error. It returns one only if that shows that the node is unavailable.
 func (b *batcher) exec(ctx context.Context, p *batch) error {
 	cmds := p.cmds
-	for _, check := range p.eras {
-		cmds = append(cmds, check.cmd)
+	for _, j := range p.joints {
+		cmds = append(cmds, j.command())
+	}
+	for i := range p.eras {
+		cmds = append(cmds, p.eras[i].command())
+		defer p.eras[i].parse()
 	}
 	for pipe := b.pipes.Pipeline(); ctx.Err() == nil; {
 		_ = pipe.BatchProcess(ctx, cmds...)
@@ -251,26 +260,4 @@ func (p *batch) answered() bool {
 	default:
 		return false
 	}
-}
-
-// then runs f once the batch has ended, so that what f sends cannot overtake it.
-func (p *batch) then(f func()) {
-	select {
-	case <-p.done:
-		f()
-	default:
-		go func() {
-			<-p.done
-			f()
-		}()
-	}
-}
-
-func (p *batch) eraOf(e era) *redis.Cmd {
-	for _, check := range p.eras {
-		if check.era == e {
-			return check.cmd
-		}
-	}
-	return nil
 }

@@ -106,7 +106,7 @@ func TestReadHasOneTimeoutForAllItsRoundTrips(t *testing.T) {
 	get.want("v")
 
 	n.mu.Lock()
-	waiting := slices.ContainsFunc(n.running, func(p *batch) bool { return slices.ContainsFunc(p.cmds, runs(claimScript)) })
+	waiting := slices.ContainsFunc(n.running, func(p *batch) bool { return len(p.joints) > 0 })
 	n.mu.Unlock()
 	equal(t, "the read ended before its claim timed out", waiting, true)
 	equal(t, "Redis errors", a.Stats().RedisErrors, 1)

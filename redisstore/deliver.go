@@ -20,7 +20,7 @@ func (s *Store) deliver(from *node, payload string) {
 		s.eachListener(store.Listener.DropAll)
 	case s.cluster != nil && (m.Verb == format.VerbBegin || m.Verb == format.VerbEnd):
 		s.cluster.underWay.note(from, m)
-	case m.Origin != s.id || m.Verb != format.VerbDrop || strings.Contains(m.Body, " "):
+	case m.Origin != s.origin || m.Verb != format.VerbDrop || strings.Contains(m.Body, " "):
 		// A process applies its own invalidations when Redis answers. With several keys that may be too late:
 		// the loader of one could sync in the meantime, and then read the old copy of another.
 		s.apply(invalidation{m.Cache, m.Verb, strings.Split(m.Body, " ")})

@@ -238,8 +238,10 @@ func TestDecompressionIsCapped(t *testing.T) {
 func TestDeadlinesDoNotDependOnTheOffsetBetweenClocks(t *testing.T) {
 	now := clock.Now()
 	for _, offset := range []time.Duration{-15 * time.Minute, 0, 15 * time.Minute} {
-		at := moment{millis: time.Now().Add(offset).UnixMilli(), sent: now, received: now}
-		h, _, err := format.Pack(store.Entry{Expires: now.Add(time.Minute)}, store.Memo{Skew: at.skew()}, 1)
+		at := moment{Moment: format.Moment{Millis: time.Now().Add(offset).UnixMilli()}, sent: now, received: now}
+		var ticket store.Ticket
+		at.stamp(&ticket)
+		h, _, err := format.Pack(store.Entry{Expires: now.Add(time.Minute)}, ticket.Memo, 1)
 		check(t, err)
 		if life := at.local(h.Expires).Sub(now); life > time.Minute || life < time.Minute-5*time.Millisecond {
 			t.Errorf("offset %v: a minute became %v", offset, life)

@@ -56,7 +56,7 @@ func (s *Store) publish(ctx context.Context, invs ...invalidation) error {
 			}
 			continue
 		}
-		m := format.Message{Verb: inv.verb, Origin: s.id, Cache: inv.cache, Body: strings.Join(inv.names, " ")}.String()
+		m := format.Message{Verb: inv.verb, Origin: s.origin, Cache: inv.cache, Body: strings.Join(inv.names, " ")}.String()
 		bytes += 2 * len(m)
 		switch inv.verb {
 		case format.VerbTags:
@@ -78,7 +78,7 @@ func (s *Store) publish(ctx context.Context, invs ...invalidation) error {
 			return err
 		}
 	}
-	return p.eraOf(role).Err()
+	return p.eraOf(role).err
 }
 
 func (s *Store) appendDrop(cmds []redis.Cmder, inv invalidation, m string) []redis.Cmder {

@@ -65,9 +65,9 @@ func (c *cluster) spread(ctx context.Context, inv invalidation, homes homeSet, s
 	}
 
 	// The origin is not quite this store's, which would make it ignore a message of one key.
-	single, origin := inv.verb == format.VerbDrop && len(inv.names) == 1, s.id
+	single, origin := inv.verb == format.VerbDrop && len(inv.names) == 1, s.origin
 	if !single {
-		origin = s.newToken()
+		origin += "/" + s.newToken()
 	}
 	text := func(steps ...step) string {
 		names := inv.names

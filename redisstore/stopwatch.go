@@ -86,7 +86,7 @@ func (b *batcher) advance() (lost, queued []*batch) {
 	b.silence++
 	now, late, dead := clock.Now(), false, b.silence >= ticksPerTimeout
 	b.running = slices.DeleteFunc(b.running, func(p *batch) bool {
-		if now.Sub(p.sent) > time.Duration(p.bytes)*timePerByte+time.Duration(len(p.cmds))*timePerCmd {
+		if now.Sub(p.sent) > time.Duration(p.bytes)*timePerByte+time.Duration(p.size)*timePerCmd {
 			p.strikes, late = p.strikes+1, true
 		}
 		doubt := p.strikes == 0 && b.silence >= ticksPerTimeout/8 || p.strikes >= ticksPerTimeout/4 && b.alive < p.sent

@@ -11,6 +11,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/url"
+	"os"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -32,7 +34,8 @@ const startWait = time.Second
 // Store is a process's connection to the tier that its fleet shares. It is safe for concurrent use.
 type Store struct {
 	opts    Options
-	id      string // tells this store's messages and tokens from all others
+	id      string // tells this store's tokens from all others
+	origin  string // does the same for its messages, and tells an operator which process it is
 	channel string // on a cluster, each primary adds its name
 	log     *throttle.Logger
 	tokens  atomic.Uint64
@@ -66,6 +69,7 @@ func New(client redis.UniversalClient, opts Options) (*Store, error) {
 		return nil, fmt.Errorf("redisstore: %w", err)
 	}
 	s := &Store{opts: opts, id: rand.Text()[:16], log: throttle.New(opts.Logger, "prefix", opts.Prefix), shelves: map[string]*shelf{}}
+	s.origin = originOf(s.id)
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.ledger, s.lastHeard = newLedger(s), clock.Now()
 	s.latency = observe.Histogram{What: observe.RedisTime, Hook: &s.observer}
@@ -175,6 +179,11 @@ func (s *Store) seatOf(key string) *seat {
 		return s.only
 	}
 	return s.cluster.view.Load().seats[format.SlotOf(key)]
+}
+
+func originOf(id string) string {
+	host, _ := os.Hostname() // The id alone will do.
+	return url.PathEscape(host) + "/" + strconv.Itoa(os.Getpid()) + "/" + id
 }
 
 // newToken returns text that no other request has, and that is a prefix of no other's.

@@ -18,7 +18,7 @@ type watchCommand struct {
 
 // Help is the longer text that kong shows for the command.
 func (watchCommand) Help() string {
-	return `It prints a line for each key, tag or clear, with an ID for the process that sent it, until it is interrupted or its output is closed. ` +
+	return `It prints a line for each key, tag or clear, with the host and process id that sent it, until it is interrupted or its output is closed. ` +
 		`It says when it loses a server and when it is back: what was sent in between is missed. ` +
 		`On a cluster each primary announces a tag or a clear, so those appear more than once.
 

@@ -64,10 +64,15 @@ func New(slots, maxQueued int) *Budget {
 }
 
 // TryAcquire returns a free slot, or nil.
-func (b *Budget) TryAcquire() *Slot {
+func (b *Budget) TryAcquire() *Slot { return b.acquireAbove(0) }
+
+// TrySpare is TryAcquire for a load that may turn out not to be needed. It leaves half of the slots to those that are.
+func (b *Budget) TrySpare() *Slot { return b.acquireAbove(b.maxInBackground) }
+
+func (b *Budget) acquireAbove(reserve int) *Slot {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.root.free == 0 {
+	if b.root.free <= reserve {
 		return nil
 	}
 	b.root.free--

@@ -29,7 +29,10 @@ type Flight[K comparable, T any] struct {
 	Key  K
 	Kind Kind
 	Task T
+	// Private is set by a starter who may run the flight to its end itself. It must call Share before anyone else runs it.
+	Private bool
 
+	// done is nil while only its starter knows the flight. It is made under the shard's mutex.
 	done  chan struct{}
 	began atomic.Int64
 
@@ -43,8 +46,29 @@ type Flight[K comparable, T any] struct {
 	queued        bool // waiting for its turn; it has read nothing yet
 }
 
+// Share lets others wait for a Private flight, or run it.
+func (f *Flight[K, T]) Share() {
+	if f.Private {
+		f.shard.mu.Lock()
+		defer f.shard.mu.Unlock()
+		f.share()
+	}
+}
+
+func (f *Flight[K, T]) share() {
+	if f.done == nil {
+		f.done = make(chan struct{})
+	}
+}
+
+// Unshared tells the starter, who has either finished the flight or shared it, that nobody else holds it.
+func (f *Flight[K, T]) Unshared() bool { return f.done == nil }
+
 // Wait returns nil when the result is ready. If ctx ends first, the caller leaves the flight.
 func (f *Flight[K, T]) Wait(ctx context.Context) error {
+	if f.Unshared() {
+		return nil
+	}
 	select {
 	case <-f.done: // This takes no lock.
 		return nil
@@ -124,6 +148,7 @@ func (f *Flight[K, T]) Blockers() []*Flight[K, T] {
 	defer f.shard.mu.Unlock()
 	blockers := []*Flight[K, T]{f}
 	for other := f.next; f.queued && other != nil; other = other.next {
+		other.share()
 		blockers = append(blockers, other)
 	}
 	return blockers

@@ -70,6 +70,7 @@ func join[K comparable, T any](f *Flight[K, T], kind Kind, since clock.Time) (jo
 		}
 		if f.queued && since != clock.Never || !f.detached && f.Began() > since {
 			f.waiters++
+			f.share()
 			return f, 0
 		}
 		running++
@@ -106,8 +107,10 @@ func (t *Table[K, T]) Start(fresh *Flight[K, T], since clock.Time, arrived func(
 	}
 
 	fresh.shard, fresh.next, fresh.waiters = s, head, 1
-	fresh.done = make(chan struct{})
 	fresh.queued = fresh.Kind == Load && running >= MaxPerKey && since != clock.Never
+	if fresh.queued || !fresh.Private {
+		fresh.share()
+	}
 	if s.flights == nil {
 		s.flights = map[K]*Flight[K, T]{}
 	}
@@ -154,7 +157,9 @@ func (t *Table[K, T]) Finish(f *Flight[K, T], keep func()) (turn *Flight[K, T]) 
 	f.next = nil
 	s.mu.Unlock()
 
-	close(f.done)
+	if f.done != nil {
+		close(f.done)
+	}
 	return turn
 }
 
@@ -251,6 +256,7 @@ func (t *Table[K, T]) Close() {
 		s.closed = true
 		s.eachFlight(func(f *Flight[K, T]) {
 			flights = append(flights, f)
+			f.share()
 			f.poke()
 		})
 	})

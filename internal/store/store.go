@@ -53,19 +53,22 @@ type Listener interface {
 }
 
 // Shelf is one cache's part of the store. Methods that take tickets use one round trip,
-// give up after the store's own timeout, and report through each ticket's State.
+// give up after the store's own timeout or when ctx ends, and report through each ticket's State.
 type Shelf interface {
 	// Read leaves Found, Missing or Failed. It also sets Lease, and Outcome if the lease last seen has left one.
-	Read(tickets []*Ticket)
+	// An Eager ticket may be left Won as well.
+	Read(ctx context.Context, tickets []*Ticket)
+	// TakesEager reports whether Read can claim a key that it does not find.
+	TakesEager() bool
 	// Claim asks for the leases after a Read. It leaves Won, Held, Changed or Failed.
-	Claim(tickets []*Ticket)
+	Claim(ctx context.Context, tickets []*Ticket)
 	// Watch asks for a Wake when each ticket's Lease ends. It leaves Held, Changed or Failed.
-	Watch(tickets []*Ticket)
+	Watch(ctx context.Context, tickets []*Ticket)
 	// Renew keeps Won leases standing until stop is called.
 	Renew(tickets []*Ticket) (stop func())
 	// Settle ends Won leases. A ticket with an Outcome passes it to the waiters and is left Released.
 	// Any other is filled with its Entry, and left Filled, Rejected or Failed.
-	Settle(tickets []*Ticket)
+	Settle(ctx context.Context, tickets []*Ticket)
 	// Withdraw gives up a Won lease, and does not wait.
 	Withdraw(ticket *Ticket)
 
@@ -137,6 +140,9 @@ type Ticket struct {
 	Entry   Entry
 	Outcome Outcome
 
+	// Eager asks the next Read to claim the key too, in case there is no entry.
+	Eager bool
+
 	// Lease is the lease that stood when the ticket last looked, its own or another's.
 	Lease Lease
 	// Corrupt is set when Read found something that is not an entry.
@@ -168,6 +174,7 @@ type Lease struct {
 
 // Memo is what the store remembers of a ticket between operations.
 type Memo struct {
+	Name     any           // the string that names the key in the store, boxed once for all its commands
 	Header   string        // of the entry that Read saw, valid or not
 	Void     string        // the stamp of a lease that Read saw from an earlier era
 	Era      string        // the cache's era when the store last answered

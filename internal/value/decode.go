@@ -18,7 +18,7 @@ type decoder struct {
 	// the input, and so can keep it without pinning memory that no estimate sees.
 	keepFrom int
 
-	// borrowed lists short strings that still point into the input. They move
+	// borrowed lists strings that still point into the input. They move
 	// to one allocation together, which is much cheaper than one each.
 	borrowed  [32]*string
 	nBorrowed int

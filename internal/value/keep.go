@@ -12,12 +12,15 @@ func (d *decoder) keepText(b []byte) string {
 	return string(b)
 }
 
-// maxBorrowed keeps small what one string can pin of the others.
-const maxBorrowed = 64
+// These keep small what one string can pin of the others: short strings go together, and all those of a small input.
+const (
+	shortText  = 64
+	smallInput = 2 << 10
+)
 
 // setText sets a string, which must not be copied before the next settle.
 func (d *decoder) setText(dst *string, b []byte) {
-	if len(b) == 0 || len(b) > maxBorrowed {
+	if len(b) == 0 || len(b) > shortText && d.keepFrom > smallInput {
 		*dst = d.keepText(b)
 		return
 	}
@@ -29,11 +32,15 @@ func (d *decoder) setText(dst *string, b []byte) {
 	d.nBorrowed++
 }
 
-// settle moves the borrowed strings out of the input.
+// settle moves the borrowed strings out of the input, unless they are nearly all of it.
 func (d *decoder) settle() {
 	total := 0
 	for _, s := range d.borrowed[:d.nBorrowed] {
 		total += len(*s)
+	}
+	if total >= d.keepFrom {
+		d.nBorrowed = 0
+		return
 	}
 	block := make([]byte, total)
 	for _, s := range d.borrowed[:d.nBorrowed] {

@@ -1,14 +1,21 @@
 -- Put before every script. docs/format.md describes the records.
 -- Any script may run twice, and the first copy may arrive last.
 
--- clock returns Redis's time in milliseconds, and in microseconds as text.
-local millis, micros
+local time, millis
+
+-- instant returns Redis's time as text: seconds, and microseconds.
+local function instant()
+  time = time or redis.call('TIME')
+  return time[1], time[2]
+end
+
+-- clock returns the same in milliseconds.
 local function clock()
   if not millis then
-    local t = redis.call('TIME')
-    millis, micros = t[1] * 1000 + math.floor(t[2] / 1000), t[1] .. string.format('%06d', t[2])
+    local seconds, micros = instant()
+    millis = seconds * 1000 + math.floor(micros / 1000)
   end
-  return millis, micros
+  return millis
 end
 
 -- integer formats n without the exponent that Lua gives large numbers.
@@ -32,9 +39,9 @@ local function fields(key, ...)
   return reply
 end
 
--- keep makes the key last at least ms longer. Other schemas may need it longer still.
-local function keep(key, ms)
-  if redis.call('PTTL', key) < tonumber(ms) then
+-- keep makes the key last at least ms longer. Other schemas may need it longer still. left is its PTTL, if that is known.
+local function keep(key, ms, left)
+  if (left or redis.call('PTTL', key)) < tonumber(ms) then
     redis.call('PEXPIRE', key, ms)
   end
 end

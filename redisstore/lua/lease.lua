@@ -9,32 +9,41 @@ local function parseLease(text)
   return deadline and {deadline = tonumber(deadline), stamp = stamp, era = era, watched = watched}
 end
 
-local function saveLease(lease)
-  redis.call('HSET', key, leaseField, table.concat({integer(lease.deadline), lease.stamp, lease.era, lease.watched}, ' '))
+local function saveLease(deadline, stamp, era, watched)
+  redis.call('HSET', key, leaseField, deadline .. ' ' .. stamp .. ' ' .. era .. ' ' .. watched)
 end
 
 -- grant stamps a lease with the time, so a stalled copy of the request cannot bring a deleted lease back.
-local function grant(token, era, ms, watched)
-  local now, micros = clock()
-  local lease = {deadline = now + ms, stamp = token .. micros, era = era, watched = watched}
-  saveLease(lease)
-  keep(key, ms)
-  return lease.stamp
+local deadline, granted
+local function grant(token, era, ms, watched, left)
+  if not deadline then
+    local seconds, micros = instant()
+    deadline, granted = integer(clock() + ms), seconds .. '.' .. micros .. '.'
+  end
+  local stamp = token .. granted
+  saveLease(deadline, stamp, era, watched)
+  keep(key, ms, left)
+  return stamp
 end
 
--- owns reports whether the lease has this stamp, or was granted to this token.
-local function owns(stampOrToken, lease)
-  return lease and string.sub(lease.stamp, 1, #stampOrToken) == stampOrToken
+-- owns reports whether the text is that of a lease that has this stamp, or was granted to this token.
+local function owns(stampOrToken, text)
+  return type(text) == 'string' and string.find(text, ' ' .. stampOrToken, 1, true)
 end
 
+-- standing returns the text of the key's lease, if it is that one.
 local function standing(stampOrToken)
-  local lease = parseLease(fields(key, leaseField)[1])
-  return owns(stampOrToken, lease) and lease or nil
+  local text = redis.pcall('HGET', key, leaseField)
+  return owns(stampOrToken, text) and text or nil
 end
 
 local function watch(lease)
   if lease.watched == '0' then
-    lease.watched = '1'
-    saveLease(lease)
+    saveLease(integer(lease.deadline), lease.stamp, lease.era, '1')
   end
+end
+
+-- wake tells those who wait that the lease is over. ARGV[2] is the channel, and ARGV[3] the message up to the key.
+local function wake()
+  announce(ARGV[2], ARGV[3] .. string.match(key, '^[^:]*:[^:]*:(.*)$'))
 end

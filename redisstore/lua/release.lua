@@ -1,7 +1,7 @@
 -- Ends a lease with no fill, and leaves the reason for those who wait for it.
-local stamp, channel, wakeup, outcome, ms, outdates = ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6], ARGV[7]
+local stamp, outcome, ms, outdates = ARGV[4], ARGV[5], ARGV[6], ARGV[7]
 
-local lease = standing(stamp)
+local lease = parseLease(standing(stamp))
 if not lease then
   return 0
 end
@@ -13,6 +13,6 @@ end
 if lease.watched == '1' then
   redis.call('HSET', key, 'o:' .. schema, table.concat({integer(clock() + ms), lease.stamp, outcome}, ' '))
   keep(key, ms)
-  announce(channel, wakeup)
+  wake()
 end
 return 1

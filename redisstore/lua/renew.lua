@@ -1,9 +1,8 @@
 -- Extends a lease that still stands. It never creates one.
-local lease, ms = standing(ARGV[2]), ARGV[3]
+local lease, ms = parseLease(standing(ARGV[2])), ARGV[3]
 if not lease then
   return 0
 end
-lease.deadline = clock() + ms
-saveLease(lease)
+saveLease(integer(clock() + ms), lease.stamp, lease.era, lease.watched)
 keep(key, ms)
 return 1

@@ -1,5 +1,5 @@
 -- Asks the holder of a lease for a wake-up. Returns 0 if that lease is over.
-local lease = standing(ARGV[2])
+local lease = parseLease(standing(ARGV[2]))
 if not lease or lease.deadline <= clock() then
   return 0
 end
