@@ -17,7 +17,14 @@ import (
 
 const (
 	// Two pipelines at once let Redis work on one while this process handles the other.
-	maxWorkers    = 2
+	minWorkers = 2
+	// Over a long round trip, commands would queue for most of one. So there more pipelines
+	// may follow, each once it is worth sending, and only while little is in transit.
+	maxWorkers    = 6
+	longRoundTrip = 500 * time.Microsecond
+	worthSending  = 12
+	maxInTransit  = 256 << 10
+
 	maxBatchCmds  = 512
 	maxBatchBytes = 1 << 20
 )
@@ -33,11 +40,14 @@ type batcher struct {
 	breaker *breaker
 	latency *observe.Histogram
 
-	mu       sync.Mutex // guards the fields below, and the contents of queued batches
-	queue    []*batch
-	running  []*batch
-	workers  int
-	released int // the size of the latest batch to end
+	mu          sync.Mutex // guards the fields below, and the contents of queued batches
+	queue       []*batch
+	running     []*batch
+	workers     int
+	mostWorkers int
+	// roundTrip follows the shortest of late, which has no backlog in it.
+	roundTrip time.Duration
+	released  int // the size of the latest batch to end
 	stopwatch
 }
 
@@ -68,7 +78,7 @@ type parcel struct {
 }
 
 func newBatcher(ctx context.Context, pipes redis.Cmdable, timeout time.Duration) *batcher {
-	b := &batcher{pipes: pipes, timeout: timeout, ctx: ctx, crew: crew.New((*batcher).work)}
+	b := &batcher{pipes: pipes, timeout: timeout, ctx: ctx, mostWorkers: maxWorkers, crew: crew.New((*batcher).work)}
 	b.tick = newTick()
 	context.AfterFunc(ctx, b.crew.Close)
 	return b
@@ -113,11 +123,24 @@ func failedParcel(err error) parcel {
 	return parcel{batch: p}
 }
 
+// startWorker starts one if the queue needs it. One that has no batch yet is on its way to the queue.
 func (b *batcher) startWorker() {
-	if b.workers < maxWorkers && len(b.queue) > 0 {
+	if len(b.queue) > b.workers-len(b.running) && (b.workers < minWorkers || b.roomForMore()) {
 		b.workers++
 		b.crew.Go(b)
 	}
+}
+
+func (b *batcher) roomForMore() bool {
+	if b.workers >= b.mostWorkers || b.roundTrip < longRoundTrip || b.workers > len(b.running) {
+		return false
+	}
+	bytes := 0
+	for _, p := range b.running {
+		bytes += p.bytes
+	}
+	return bytes < maxInTransit &&
+		(b.queue[0].size >= worthSending || clock.Now().Sub(b.running[len(b.running)-1].sent) > b.roundTrip/maxWorkers)
 }
 
 // work runs until the queue is empty, or until a batch of its own times out.
@@ -162,6 +185,7 @@ func (b *batcher) finish(p *batch, outage error) bool {
 	}
 	if outage == nil {
 		b.silence, b.released = 0, p.size
+		b.roundTrip = min(clock.Now().Sub(p.sent), b.roundTrip+b.roundTrip/16+longRoundTrip/16)
 	}
 	b.mu.Unlock()
 	if i < 0 {
@@ -187,10 +211,12 @@ func (b *batcher) exec(ctx context.Context, p *batch) error {
 	for _, j := range p.joints {
 		cmds = append(cmds, j.command())
 	}
-	for i := range p.eras {
-		cmds = append(cmds, p.eras[i].command())
-		defer p.eras[i].parse()
-	}
+	cmds = p.appendEraChecks(cmds)
+	defer func() {
+		for i := range p.eras {
+			p.eras[i].parse()
+		}
+	}()
 	for pipe := b.pipes.Pipeline(); ctx.Err() == nil; {
 		_ = pipe.BatchProcess(ctx, cmds...)
 		_, _ = pipe.Exec(ctx)

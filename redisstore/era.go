@@ -24,35 +24,51 @@ type era struct {
 	seat  *seat
 }
 
-// eraCheck is the one run of the era script that a batch has for a cache.
+// eraCheck is a batch's one question about a cache.
 type eraCheck struct {
 	era
-	cmd *redis.Cmd
+	place
 	// These are the reply, which is parsed once for all who wait.
 	format.Moment
 	err error
 }
 
-func (c *eraCheck) command() *redis.Cmd {
-	switch s, at := c.shelf, c.seat; {
-	case s == nil:
-		c.cmd = roleScript.call(1, at.node.link.channel) // Some hosts run no script without a key.
-	case at.keeperSeat != nil:
-		c.cmd = eraScript.call(0, 0, "", at.epoch)
-	default:
-		c.cmd = eraScript.call(1, s.store.names().Era(s.spec.Name, at.home), s.eraLife, s.store.newToken(), at.epoch)
+// appendEraChecks appends the commands that answer the batch's checks. Where it can, one run serves them all.
+func (p *batch) appendEraChecks(cmds []redis.Cmder) []redis.Cmder {
+	var run *joint
+	for i := range p.eras {
+		c := &p.eras[i]
+		s, at := c.shelf, c.seat
+		switch {
+		case s == nil:
+			c.run = &joint{cmd: roleScript.call(1, at.node.link.channel)} // Some hosts run no script without a key.
+			cmds = append(cmds, c.run.cmd)
+			continue
+		case run == nil:
+			run = &joint{script: &jointScript{eraScript, []any{s.store.newToken(), at.epoch}}}
+		}
+		if c.run = run; at.keeperSeat == nil {
+			c.join(run, s.store.names().Era(s.spec.Name, at.home), s.eraLife)
+		}
+		if !s.store.joinsKeys() {
+			cmds, run = append(cmds, run.command()), nil
+		}
 	}
-	return c.cmd
+	if run != nil {
+		cmds = append(cmds, run.command())
+	}
+	return cmds
 }
 
 func (c *eraCheck) parse() {
-	if c.err = c.cmd.Err(); redirected(c.err) {
+	result, err := c.result()
+	if c.err = err; redirected(err) {
 		c.err = errEraMoved
 	}
 	if c.err != nil || c.shelf == nil {
 		return
 	}
-	reply, _ := c.cmd.Val().(string)
+	reply, _ := result.(string)
 	var text [3]string
 	var n [3]int64
 	format.CutFields(reply, &text[0], &text[1], &c.Era, &text[2])

@@ -107,10 +107,10 @@ func (q *request) addTo(p *batch, r route, join bool) {
 	switch {
 	case q.script == nil:
 	case join:
-		q.join(p.jointOf(q.script))
+		q.join(p.jointOf(q.script), q.key, q.args[:]...)
 		p.size++
 	default:
-		q.join(&joint{script: q.script})
+		q.join(&joint{script: q.script}, q.key, q.args[:]...)
 		r.put(p, q.run.command())
 	}
 	if q.also != nil {

@@ -9,9 +9,9 @@ import (
 )
 
 // Starting a script costs Redis as much as one key's work in it. So all of a batch's claims
-// for one cache are one run, whoever they come from, and so are its fills.
+// for one cache are one run, whoever they come from, and so are its fills, and the checks of its eras.
 
-// argsPerKey is how many arguments each key has in a joint run.
+// argsPerKey is how many arguments each key has in a claim or a fill.
 const argsPerKey = 4
 
 // jointScript is a script that serves many keys, with the arguments that come before theirs. It returns a reply for each.
@@ -27,29 +27,35 @@ type joint struct {
 	cmd        *redis.Cmd
 }
 
-// share is one key's part in a run.
+// share is what one key asks of a run.
 type share struct {
 	script *jointScript
 	key    any
 	args   [argsPerKey]any
+	place
+}
 
+// place is where a key's reply will be.
+type place struct {
 	run   *joint
 	index int
 }
 
-func (s *share) join(run *joint) {
-	s.run, s.index = run, len(run.keys)
-	run.keys, run.args = append(run.keys, s.key), append(run.args, s.args[:]...)
+func (p *place) join(run *joint, key any, args ...any) {
+	p.run, p.index = run, len(run.keys)
+	run.keys, run.args = append(run.keys, key), append(run.args, args...)
 }
 
-func (s *share) result() (any, error) {
-	replies, err := s.run.cmd.Slice()
-	if err != nil {
+func (p *place) result() (any, error) {
+	replies, err := p.run.cmd.Slice()
+	switch {
+	case err != nil:
 		return nil, err
-	} else if len(replies) != len(s.run.keys) {
+	case len(replies) <= p.index:
 		return nil, errors.New("unexpected reply from Redis")
 	}
-	return replies[s.index], nil
+	err, _ = replies[p.index].(error)
+	return replies[p.index], err
 }
 
 // command ends the joining.

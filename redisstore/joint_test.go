@@ -4,14 +4,26 @@ import (
 	"context"
 	"strconv"
 	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder"
 )
 
+// fewestWorkers keeps the process from adding pipelines on a slow machine, and returns how many it may have.
+func (p *process) fewestWorkers() int {
+	b := p.store.only.node.batcher
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.mostWorkers = minWorkers
+	return minWorkers
+}
+
 // occupy holds every worker, so that all that is sent until the release forms one batch.
 func (p *process) occupy() (release func()) {
 	var gates []*gate
-	for range maxWorkers {
+	for range p.fewestWorkers() {
 		g := p.holdRequest(runs(roleScript))
 		p.store.only.node.send(&era{seat: p.store.only}, 0)
 		g.await()
@@ -169,4 +181,32 @@ func TestEagerReadIsFenced(t *testing.T) {
 	load.open()
 	slow.want("v0")
 	b.wantGet("k", "v1")
+}
+
+func TestLongRoundTripGetsMorePipelinesUpToALimit(t *testing.T) {
+	f := newFleet(t)
+	client := f.server.Client()
+	w, b := newWire(t, client), newBatcher(t.Context(), client, time.Hour)
+	b.roundTrip = time.Hour
+	send := func(n int) {
+		for range n {
+			b.send(nil, 0, redis.NewCmd(t.Context(), "ping"))
+		}
+	}
+	workers := func() int {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return b.workers
+	}
+	for i := range maxWorkers {
+		held := w.holdRequest(anything)
+		if i >= minWorkers {
+			send(worthSending - 1)
+			equal(t, "pipelines before the next is worth sending", workers(), i)
+		}
+		send(1)
+		held.await()
+	}
+	send(worthSending)
+	equal(t, "pipelines", workers(), maxWorkers)
 }

@@ -85,7 +85,7 @@ func failUnlessAstray(t *store.Ticket, err error) {
 
 func (s *shelf) Watch(ctx context.Context, tickets []*store.Ticket) {
 	s.exchange(ctx, tickets, dialogue{s.routeOf, func(t *store.Ticket, _ route) request {
-		return request{cmd: watchScript.call(1, s.key(t), s.schema, t.Lease.Stamp)}
+		return request{cmd: watchScript.call(1, s.key(t), s.schema, t.Lease.Stamp, s.store.id)}
 	}, func(t *store.Ticket, q request, l leg) {
 		switch reply, err := q.reply(&l); {
 		case err != nil:

@@ -33,25 +33,43 @@ func TestFleetLoadsAColdKeyOnce(t *testing.T) {
 	f.wantLoads(1)
 }
 
-func TestFillWakesOnlyIfSomeoneWaits(t *testing.T) {
-	f := newFleet(t)
-	all := f.startMany(2)
-	sub := f.redis.Subscribe(t.Context(), all[0].store.channel)
-	defer sub.Close()
-	_, err := sub.Receive(t.Context())
-	check(t, err)
+func TestFillWakesOnlyThoseWhoWait(t *testing.T) {
+	for _, waiters := range []int{0, 2, 40} {
+		t.Run(strconv.Itoa(waiters), func(t *testing.T) {
+			f := newFleet(t)
+			all, events := f.startMany(2+waiters), "larder:#events:0"
+			sub := closing(t, f.redis.PSubscribe(t.Context(), events+"*"))
+			_, err := sub.Receive(t.Context())
+			check(t, err)
 
-	f.write("alone", "v")
-	all[0].wantGet("alone", "v")
-	f.write("awaited", "v")
-	load := f.holdLoad()
-	calls := herd(all, 1, "awaited", load)
-	load.open()
-	calls[1].want("v")
+			f.write("a:key", "v")
+			load := f.holdLoad()
+			calls := herd(all[:1+waiters], 1, "a:key", load)
+			var want, got []string
+			for _, p := range all[1 : 1+waiters] {
+				want = append(want, events+":"+p.store.id)
+				eventually(t, "the waiter to be listed", func() bool { return len(p.sent(runs(watchScript))) > 0 || len(p.sent(reads)) > 1 })
+			}
+			if waiters == 40 {
+				want = []string{events}
+			}
+			load.open()
+			for _, c := range calls {
+				c.want("v")
+			}
 
-	m, err := sub.ReceiveMessage(t.Context())
-	check(t, err)
-	equal(t, "first message", m.Payload, "1 wake "+all[0].store.id+" c awaited")
+			check(t, f.redis.Publish(t.Context(), events+":end", "").Err())
+			for {
+				m, err := sub.ReceiveMessage(t.Context())
+				if check(t, err); m.Payload == "" {
+					break
+				}
+				equal(t, "message", m.Payload, "1 wake "+all[0].store.id+" c a%3Akey")
+				got = append(got, m.Channel)
+			}
+			equal(t, "channels", strings.Join(got, " "), strings.Join(want, " "))
+		})
+	}
 }
 
 func TestWaiterPollsWhenTheWakeUpIsLost(t *testing.T) {

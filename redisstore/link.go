@@ -86,6 +86,7 @@ func (l *link) subscribe() error {
 		s.nodeID = cmd.Val()
 		s.channels[0] += s.nodeID
 	}
+	s.channels = append(s.channels, s.channels[0]+":"+l.store.id)   // for wake-ups
 	client := l.node.client.WithTimeout(startWait + l.node.timeout) // It bounds only the greeting.
 	var readers sync.WaitGroup
 	if l.store.opts.Mode == Tracking {

@@ -67,7 +67,7 @@ func TestMiddlewareSharesRoundTrips(t *testing.T) {
 
 	var pages []*call
 	var held []*gate
-	for range maxWorkers {
+	for range a.fewestWorkers() {
 		g := a.holdRequest(runs(heartbeatScript))
 		pages, held = append(pages, a.request("k")), append(held, g)
 		g.await()

@@ -65,7 +65,7 @@ func (s *shelf) takeEntry(t *store.Ticket, q request, l leg) {
 	header, value, lease, outcome := textAt(fields, 0), textAt(fields, 1), textAt(fields, 2), textAt(fields, 3)
 
 	t.Outcome = format.ReadOutcome(outcome, t.Lease.Stamp, l.at.Moment)
-	t.Lease, t.Memo.Void = format.ReadLease(lease, l.at.Moment)
+	t.Lease, t.Memo.Void = format.ReadLease(lease, s.store.id, l.at.Moment)
 	t.State, t.Memo.Header = store.Missing, header
 	if header != "" && s.readEntry(t, header, value, l.at) {
 		t.State = store.Found

@@ -173,7 +173,7 @@ func TestConcurrentCommandsShareAPipeline(t *testing.T) {
 	}
 	var calls []*call
 	var busy []*gate
-	for i := range maxWorkers {
+	for i := range a.fewestWorkers() {
 		busy = append(busy, a.holdRequest(reads))
 		calls = append(calls, peek("held"+strconv.Itoa(i)))
 		busy[i].await()
@@ -188,7 +188,7 @@ func TestConcurrentCommandsShareAPipeline(t *testing.T) {
 	for _, c := range calls {
 		c.want("")
 	}
-	equal(t, "pipelines with reads", len(a.sent(runs(eraScript))), maxWorkers+1)
+	equal(t, "pipelines with reads", len(a.sent(runs(eraScript))), minWorkers+1)
 }
 
 // queued counts the matching commands that wait for a worker.

@@ -36,7 +36,7 @@ func newShelf(s *Store, spec store.Spec) *shelf {
 		eraLife: spec.MaxLife.Milliseconds() + format.LeaseMillis,
 		wakeup:  format.Message{Verb: format.VerbWake, Origin: s.id, Cache: spec.Name}.String(),
 	}
-	sh.claims = jointScript{claimScript, []any{sh.schema, format.LeaseMillis}}
+	sh.claims = jointScript{claimScript, []any{sh.schema, format.LeaseMillis, s.id}}
 	sh.fills = jointScript{fillScript, []any{sh.schema, s.channel, sh.wakeup}}
 	return sh
 }

@@ -100,7 +100,7 @@ func TestSyncSharesOnlyAHeartbeatThatHasNotLeft(t *testing.T) {
 	link := a.store.only.node.link
 
 	var sent []*heartbeat
-	for range maxWorkers {
+	for range a.fewestWorkers() {
 		request := a.holdRequest(runs(heartbeatScript))
 		defer request.open()
 		sent = append(sent, link.join())

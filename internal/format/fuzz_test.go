@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"math/big"
 	"reflect"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -112,20 +113,20 @@ func FuzzEntryRoundTrip(f *testing.F) {
 
 func FuzzLease(f *testing.F) {
 	const now = 1_800_000_000_000
-	for _, rest := range []string{" stamp e 0", " stamp e 1", " stamp old 0", " stamp " + SetEra + " 0", " stamp e 2", " stamp"} {
+	for _, rest := range []string{" stamp e 0", " stamp e 1", " stamp old 0", " stamp " + SetEra + " 0", " stamp e YOU,ME", " stamp e YOU", " stamp e 0 0", " stamp"} {
 		f.Add(strconv.Itoa(now+1000) + rest)
 	}
 	f.Add(strconv.Itoa(now) + " stamp e 0")
 	f.Add("99999999999999999999 stamp e 0")
 	f.Fuzz(func(t *testing.T, text string) {
-		lease, void := ReadLease(text, Moment{Millis: now, Era: "e"})
+		lease, void := ReadLease(text, "ME", Moment{Millis: now, Era: "e"})
 		var want store.Lease
 		var wantVoid string
 		if words := strings.SplitN(text, " ", 4); len(words) == 4 {
 			until, isNumber := new(big.Int).SetString(words[0], 10)
 			running := isNumber && until.Cmp(big.NewInt(now)) > 0 && until.Cmp(big.NewInt(now+10*LeaseMillis)) < 0
-			if running && (words[2] == "e" || words[2] == SetEra) && (words[3] == "0" || words[3] == "1") {
-				want = store.Lease{Stamp: words[1], ForSet: words[2] == SetEra, Watched: words[3] == "1"}
+			if running && (words[2] == "e" || words[2] == SetEra) && regexp.MustCompile(`^[^\s\v]+$`).MatchString(words[3]) {
+				want = store.Lease{Stamp: words[1], ForSet: words[2] == SetEra, Watched: words[3] == "1" || strings.Contains(words[3], "ME")}
 			} else {
 				wantVoid = words[1] // or nobody could ever take the key over
 			}

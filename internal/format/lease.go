@@ -2,6 +2,7 @@ package format
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/larder/larder/internal/store"
 )
@@ -14,16 +15,17 @@ const (
 )
 
 // ReadLease returns the lease if it stands, and otherwise its stamp, which a claim may override.
-func ReadLease(text string, at Moment) (lease store.Lease, void string) {
-	var deadline, stamp, era, watched string
-	if !CutFields(text, &deadline, &stamp, &era, &watched) {
+// It is Watched if its end will be announced to the store with the given id, or with none, to any.
+func ReadLease(text, storeID string, at Moment) (lease store.Lease, void string) {
+	var deadline, stamp, era, waiters string
+	if !CutFields(text, &deadline, &stamp, &era, &waiters) {
 		return lease, ""
 	}
 	// A deadline further off than any lease runs means that Redis's clock was set back.
 	until, _ := strconv.ParseInt(deadline, 10, 64)
 	left := until - at.Millis
-	if left > 0 && left < 10*LeaseMillis && (era == at.Era || era == SetEra) && (watched == "0" || watched == "1") {
-		return store.Lease{Stamp: stamp, ForSet: era == SetEra, Watched: watched == "1"}, ""
+	if left > 0 && left < 10*LeaseMillis && (era == at.Era || era == SetEra) && waiters != "" && !strings.ContainsAny(waiters, " \t\n\v\f\r") {
+		return store.Lease{Stamp: stamp, ForSet: era == SetEra, Watched: waiters == "1" || waiters != "0" && strings.Contains(waiters, storeID)}, ""
 	}
 	return lease, stamp
 }

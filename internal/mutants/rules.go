@@ -1,7 +1,7 @@
 package main
 
 var mutants = []mutant{
-	{"TestRule1Fill", "1-late-fill", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = '0'"},
+	{"TestRule1Fill", "1-late-fill", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = ' 0'"},
 	{"TestRule2", "2-read-during-delete", "invalidate.go", "		err = c.shelf.Invalidate(ctx, texts)\n", "		c.drop(keys...)\n		return c.shelf.Invalidate(ctx, texts)\n"},
 	{"TestRule3InvalidationDetachesTheFlight/own", "3-earlier-flight", "internal/flight/table.go", "		f.invalidate()\n	}\n	change()", "	}\n	change()"},
 	{"TestRule3InvalidationDetachesTheFlight/heard", "", "listener.go", "l.c.drop(keys...)", "l.c.copies.Delete(keys[0])"},
@@ -14,8 +14,8 @@ var mutants = []mutant{
 	{"TestRule7Copy", "7-copy", "copies.go", "if now >= cp.trustedUntil {", "if false {"},
 	{"TestRule7Flight", "7-flight", "copies.go", "	return oldest\n", "	return 0\n"},
 	{"TestRule8Stalled/claim", "8-stalled-claim", "redisstore/lua/lease.lua", "stamp = token .. granted", "stamp = token"},
-	{"TestRule8Stalled/renewal", "8-stalled-renewal", "redisstore/lua/renew.lua", "parseLease(standing(ARGV[2])),", "{stamp = ARGV[2], era = 'set', watched = '0'},"},
-	{"TestRule9Resent", "9-resent-set", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = '0'"},
+	{"TestRule8Stalled/renewal", "8-stalled-renewal", "redisstore/lua/renew.lua", "parseLease(standing(ARGV[2])),", "{stamp = ARGV[2], era = 'set', waiters = '0'},"},
+	{"TestRule9Resent", "9-resent-set", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = ' 0'"},
 	{"TestRule9Failed", "9-failed-set", "redisstore/ledger.go", "return l.owe(inv, short)", "return larder.ErrPending"},
 	{"TestRule10Loader", "10-part-behind", "nested.go", "if parent == nil || c.shelf == nil {", "if true {"},
 	{"TestRule10Child", "10-parents-hold-every-slot", "nested.go", "	lend(request, loads...)\n", "	_ = loads\n"},
@@ -32,12 +32,12 @@ var mutants = []mutant{
 	{"TestRule14WaitersFor", "", "shared.go", `case e.Outcome.Kind != "":`, "case false:"},
 	{"TestRule14Loads", "14-three-loads", "internal/flight/table.go", "running >= MaxPerKey", "running < 0"},
 
-	{"TestFillsShareOneScript", "", "redisstore/joint.go", "replies[s.index]", "replies[0]"},
+	{"TestFillsShareOneScript", "", "redisstore/joint.go", "return replies[p.index], err", "return replies[0], err"},
 	{"TestCallerWhoGivesUp", "", "read.go", "r.ctx.Err() == nil || ", "true || "},
 	{"TestEagerRead/loads", "", "pace.go", "> wholeShare/4", "> wholeShare*4"},
 	{"TestEagerRead/holds", "", "redisstore/lease.go", " && q.args[1] == l.at.Era", ""},
 	{"TestEagerRead/gives", "", "redisstore/lease.go", "		l.followWith(s.releaseCommand(t, q.args[0].(string), store.Outcome{Kind: store.Withdrawn}))\n", ""},
-	{"TestEagerReadIsFenced", "", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = '0'"},
+	{"TestEagerReadIsFenced", "", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = ' 0'"},
 	{"TestStaleEntryInRedis", "", "caller.go", " || l.flight.Detached()", ""},
 	{"TestRefreshThatFindsTheKeyGoneRemovesItFromRedis", "", "redisstore/lua/release.lua", "outdates == '1'", "false"},
 	{"TestLifetimeBounds", "", "life.go", "min(ttl+window, limit)", "ttl + window"},

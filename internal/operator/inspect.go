@@ -172,7 +172,7 @@ func (c *Conn) readHash(ctx context.Context, record string) (map[string]string, 
 
 func (s standing) judge(ctx context.Context, hash map[string]string, schema string, limit int) (Entry, error) {
 	e := Entry{Schema: Text(schema), State: Empty}
-	if lease, void := format.ReadLease(hash[format.LeaseField+schema], s.Moment); lease != (store.Lease{}) || void != "" {
+	if lease, void := format.ReadLease(hash[format.LeaseField+schema], "", s.Moment); lease != (store.Lease{}) || void != "" {
 		e.Lease = &Lease{Text(cmp.Or(lease.Stamp, void)), void == "", lease.ForSet, lease.Watched}
 	}
 	if o, ok := format.ParseOutcome(hash[format.OutcomeField+schema]); ok {

@@ -46,10 +46,11 @@ local function keep(key, ms, left)
   end
 end
 
--- announce publishes a message. A cluster passes it to every node, so there each primary has a channel of its own.
+-- ownChannel completes the name of the channel for events. A cluster passes a message to every node, so there each primary has its own.
+local function ownChannel(channel)
+  return string.sub(channel, -1) == '@' and channel .. redis.call('CLUSTER', 'MYID') or channel
+end
+
 local function announce(channel, message)
-  if string.sub(channel, -1) == '@' then
-    channel = channel .. redis.call('CLUSTER', 'MYID')
-  end
-  redis.call('PUBLISH', channel, message)
+  redis.call('PUBLISH', ownChannel(channel), message)
 end

@@ -31,8 +31,8 @@ local function fill(stamp, header, value, ms)
     keep(key, ms)
     prune()
   end
-  if string.sub(lease, -1) == '1' then -- It is watched.
-    wake()
+  if string.sub(lease, -2) ~= ' 0' then
+    wake(string.match(lease, '%S+$'))
   end
   return 1
 end

@@ -5,23 +5,23 @@ local leaseField, headerField = 'l:' .. schema, 'h:' .. schema
 
 -- parseLease returns nil for anything that is not a lease.
 local function parseLease(text)
-  local deadline, stamp, era, watched = string.match(text or '', '^(%d+) (%S+) (%S+) ([01])$')
-  return deadline and {deadline = tonumber(deadline), stamp = stamp, era = era, watched = watched}
+  local deadline, stamp, era, waiters = string.match(text or '', '^(%d+) (%S+) (%S+) (%S+)$')
+  return deadline and {deadline = tonumber(deadline), stamp = stamp, era = era, waiters = waiters}
 end
 
-local function saveLease(deadline, stamp, era, watched)
-  redis.call('HSET', key, leaseField, deadline .. ' ' .. stamp .. ' ' .. era .. ' ' .. watched)
+local function saveLease(deadline, stamp, era, waiters)
+  redis.call('HSET', key, leaseField, deadline .. ' ' .. stamp .. ' ' .. era .. ' ' .. waiters)
 end
 
 -- grant stamps a lease with the time, so a stalled copy of the request cannot bring a deleted lease back.
 local deadline, granted
-local function grant(token, era, ms, watched, left)
+local function grant(token, era, ms, waiters, left)
   if not deadline then
     local seconds, micros = instant()
     deadline, granted = integer(clock() + ms), seconds .. '.' .. micros .. '.'
   end
   local stamp = token .. granted
-  saveLease(deadline, stamp, era, watched)
+  saveLease(deadline, stamp, era, waiters)
   keep(key, ms, left)
   return stamp
 end
@@ -37,13 +37,24 @@ local function standing(stampOrToken)
   return owns(stampOrToken, text) and text or nil
 end
 
-local function watch(lease)
-  if lease.watched == '0' then
-    saveLease(integer(lease.deadline), lease.stamp, lease.era, '1')
+-- A lease lists the stores that wait for it, so that a wake-up does not cost a message to each process of the fleet.
+-- '0' is none. Past about 30 the list becomes '1', which is everyone.
+local function watch(lease, store)
+  local waiters = lease.waiters
+  if waiters == '0' then
+    waiters = store
+  elseif waiters == '1' or string.find(waiters, store, 1, true) then
+    return
+  else
+    waiters = #waiters < 512 and waiters .. ',' .. store or '1'
   end
+  saveLease(integer(lease.deadline), lease.stamp, lease.era, waiters)
 end
 
--- wake tells those who wait that the lease is over. ARGV[2] is the channel, and ARGV[3] the message up to the key.
-local function wake()
-  announce(ARGV[2], ARGV[3] .. string.match(key, '^[^:]*:[^:]*:(.*)$'))
+-- wake tells the waiters that the lease is over. ARGV[2] is the channel, and ARGV[3] the message up to the key.
+local function wake(waiters)
+  local channel, message = ownChannel(ARGV[2]), ARGV[3] .. string.match(key, '^[^:]*:[^:]*:(.*)$')
+  for store in string.gmatch(waiters, '[^,]+') do
+    redis.call('PUBLISH', store == '1' and channel or channel .. ':' .. store, message)
+  end
 end

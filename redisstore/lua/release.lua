@@ -10,9 +10,9 @@ redis.call('HDEL', key, leaseField)
 if outdates == '1' then
   redis.call('HDEL', key, headerField, 'v:' .. schema)
 end
-if lease.watched == '1' then
+if lease.waiters ~= '0' then
   redis.call('HSET', key, 'o:' .. schema, table.concat({integer(clock() + ms), lease.stamp, outcome}, ' '))
   keep(key, ms)
-  wake()
+  wake(lease.waiters)
 end
 return 1

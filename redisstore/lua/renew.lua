@@ -3,6 +3,6 @@ local lease, ms = parseLease(standing(ARGV[2])), ARGV[3]
 if not lease then
   return 0
 end
-saveLease(integer(clock() + ms), lease.stamp, lease.era, lease.watched)
+saveLease(integer(clock() + ms), lease.stamp, lease.era, lease.waiters)
 keep(key, ms)
 return 1

@@ -1,3 +1,3 @@
 -- Fails unless the server is a primary.
 local _, refusal = history()
-return refusal or 1
+return refusal or {1}

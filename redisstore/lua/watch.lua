@@ -3,5 +3,5 @@ local lease = parseLease(standing(ARGV[2]))
 if not lease or lease.deadline <= clock() then
   return 0
 end
-watch(lease)
+watch(lease, ARGV[3])
 return 1
