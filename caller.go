@@ -3,7 +3,6 @@ package larder
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
@@ -150,13 +149,7 @@ func (c *Cache[K, V]) await(r *reader[V], l *lookup[K, V]) bool {
 
 // landsInTime is false if the soft timeout or the caller's deadline comes before the flight's end.
 func (c *Cache[K, V]) landsInTime(r *reader[V], f *flightOf[K, V]) bool {
-	timer := time.NewTimer(r.began.Add(c.opts.SoftTimeout).Sub(clock.Now()))
-	defer timer.Stop()
-	select {
-	case <-f.Done():
-	case <-timer.C:
-	case <-r.ctx.Done():
-	}
+	clock.SleepUnless(r.ctx, r.began.Add(c.opts.SoftTimeout).Sub(clock.Now()), f.Done())
 	return isClosed(f.Done()) || errors.Is(r.ctx.Err(), context.Canceled)
 }
 

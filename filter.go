@@ -90,19 +90,13 @@ func (f *filter[K, V]) maintain() {
 		} else if rest = min(2*rest, lastBackoff); !c.closed() {
 			c.log.Warn("larder: KnownKeys failed; reads go on without a new filter", "error", err)
 		}
-		if !c.sleep(jitter(min(max(rest, buildRest*clock.Now().Sub(began)), c.opts.KnownKeysMaxAge/2))) {
+		if !clock.Sleep(c.life, jitter(min(max(rest, buildRest*clock.Now().Sub(began)), c.opts.KnownKeysMaxAge/2))) {
 			return
 		}
-		if err != nil {
-			continue
+		if err == nil {
+			due := began.Add(jitter(share(c.opts.KnownKeysMaxAge, 0.8)))
+			clock.SleepUnless(c.life, due.Sub(clock.Now()), f.voided)
 		}
-		timer := time.NewTimer(began.Add(jitter(share(c.opts.KnownKeysMaxAge, 0.8))).Sub(clock.Now()))
-		select {
-		case <-f.voided:
-		case <-timer.C:
-		case <-c.life.Done():
-		}
-		timer.Stop()
 	}
 }
 

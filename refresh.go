@@ -39,7 +39,7 @@ type backoff struct {
 
 // longer returns the backoff that follows b, which may be zero.
 func (b backoff) longer() backoff {
-	pause := min(max(2*b.pause, firstBackoff), lastBackoff)
+	pause := clock.Backoff(b.pause, firstBackoff, lastBackoff)
 	return backoff{clock.Now().Add(jitter(pause)), pause}
 }
 

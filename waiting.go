@@ -52,7 +52,7 @@ func (c *Cache[K, V]) awaitLeases(flights []*flightOf[K, V]) {
 		case e.alone || e.State == store.Changed:
 			c.wake(f)
 		default:
-			e.poll = min(max(2*e.poll, firstPoll), lastPoll)
+			e.poll = clock.Backoff(e.poll, firstPoll, lastPoll)
 			e.timer = time.AfterFunc(min(jitter(e.poll), left), f.Wake)
 			f.Park()
 		}

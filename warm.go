@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
 )
 
@@ -126,22 +127,10 @@ func (c *Cache[K, V]) startUp() {
 			}
 		}
 		markReady()
-		for wait := firstShare; c.opts.WarmStart && c.sleep(jitter(wait)); wait = shareEvery {
+		for wait := firstShare; c.opts.WarmStart && clock.Sleep(c.life, jitter(wait)); wait = shareEvery {
 			c.shareHotKeys()
 		}
 	})
-}
-
-// sleep is false if the cache closed meanwhile.
-func (c *Cache[K, V]) sleep(d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-c.life.Done():
-		return false
-	}
 }
 
 func (c *Cache[K, V]) shareHotKeys() {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/deferred"
 	"github.com/larder/larder/internal/throttle"
 )
@@ -169,11 +170,8 @@ func (r *retrier) failed(ctx context.Context, err error) {
 		return
 	}
 	r.log.Warn("larder: the relay cannot "+r.task+", and keeps trying", "error", err)
-	r.delay = min(max(2*r.delay, minRetryDelay), maxRetryDelay)
-	select {
-	case <-time.After(r.delay):
-	case <-ctx.Done():
-	}
+	r.delay = clock.Backoff(r.delay, minRetryDelay, maxRetryDelay)
+	clock.Sleep(ctx, r.delay)
 }
 
 func (r *retrier) succeeded() {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/larder/larder/internal/clock"
 )
 
 const (
@@ -72,16 +74,7 @@ func (b bell) ring() {
 
 // pause sleeps for between half of d and d, so that a fleet does not retry in step. It is false if ctx ended.
 func pause(ctx context.Context, d time.Duration, hurry bell) bool {
-	timer := time.NewTimer(d - rand.N(d/2))
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-hurry:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return clock.SleepUnless(ctx, d-rand.N(d/2), hurry)
 }
 
 // outcome is an error or nil, which is set once and can be waited for.

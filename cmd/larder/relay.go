@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/operator"
 	"github.com/larder/larder/internal/urls"
 	"github.com/larder/larder/outbox"
@@ -93,10 +94,7 @@ func (c relayCommand) awaitRedis(ctx context.Context, target *operator.Target, p
 			log.Warn("waiting for Redis", "error", err)
 			c.report(ctx, pool, log)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
+		clock.Sleep(ctx, time.Second)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/larder/larder"
+	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/history"
 )
 
@@ -227,16 +228,9 @@ func (p *process) deliver(ctx context.Context) error {
 
 // eventually calls try until it returns nil, or patience runs out.
 func eventually(ctx context.Context, try func() error) error {
-	for deadline := time.Now().Add(patience); ; sleep(ctx, 10*time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; clock.Sleep(ctx, 10*time.Millisecond) {
 		if err := try(); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }

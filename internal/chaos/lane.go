@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"syscall"
 	"time"
+
+	"github.com/larder/larder/internal/clock"
 )
 
 // lane does faults one after another. One lane breaks servers while another breaks workers, so their faults overlap.
@@ -38,7 +40,7 @@ func deal[T any](l *lane, from []T) T {
 // hold lets a fault last, sometimes for less than MaxLag and sometimes for more.
 func (l *lane) hold() { l.wait(2 * l.MaxLag) }
 
-func (l *lane) wait(most time.Duration) { sleep(l.ctx, time.Duration(l.Int64N(int64(most)))) }
+func (l *lane) wait(most time.Duration) { clock.Sleep(l.ctx, time.Duration(l.Int64N(int64(most)))) }
 
 func (l *lane) inject(name, target string, do func() error) error {
 	l.log.Notef("%s: %s", target, name)

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/history"
 	"github.com/larder/larder/redisstore"
 )
@@ -158,7 +159,7 @@ func (r *run) calm() error {
 		return err
 	}
 	r.log.Notef("nothing is owed")
-	sleep(r.ctx, r.MaxLag)
+	clock.Sleep(r.ctx, r.MaxLag)
 	if err := r.all("Sweep"); err != nil {
 		return err
 	}

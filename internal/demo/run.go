@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/larder/larder/internal/clock"
 )
 
 // run is one script played against one contender, on a new fleet and with a
@@ -129,10 +131,7 @@ func (r *run) offer(ctx context.Context, start time.Time) {
 // sleepUntil reports whether ctx is still live at t.
 func sleepUntil(ctx context.Context, t time.Time) bool {
 	if wait := time.Until(t); wait > 0 {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
+		clock.Sleep(ctx, wait)
 	}
 	return ctx.Err() == nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/format"
 )
 
@@ -33,21 +34,11 @@ func (p primary) scan(ctx context.Context, match string, sample int, visit func(
 		if err := visit(page); err != nil || cursor == 0 {
 			return err == nil, err
 		}
-		if !rest(ctx, max(minRest, time.Since(began))) {
+		if !clock.Sleep(ctx, max(minRest, time.Since(began))) {
 			return false, ctx.Err()
 		}
 	}
 	return false, nil
-}
-
-// rest is false if ctx ended first.
-func rest(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // sighting is what Redis shows of a cache.

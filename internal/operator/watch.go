@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/format"
 )
 
@@ -86,7 +87,7 @@ func (c *Conn) Watch(ctx context.Context, names format.Names, caches []string, e
 				delete(following, client)
 			}
 		}
-		if !rest(ctx, checkEvery) {
+		if !clock.Sleep(ctx, checkEvery) {
 			return context.Cause(ctx)
 		}
 		if latest, err := c.primaries(ctx); err == nil { // The followers report an outage.
@@ -119,7 +120,7 @@ func (w *watch) follow(ctx context.Context, p primary, greeting EventKind) {
 		case !reported:
 			w.tell(p, Event{Kind: Lost, Detail: Text(err.Error())})
 		}
-		if reported, greeting = true, Reconnected; !rest(ctx, checkEvery/4) {
+		if reported, greeting = true, Reconnected; !clock.Sleep(ctx, checkEvery/4) {
 			return
 		}
 	}
@@ -142,7 +143,7 @@ func (w *watch) listen(ctx context.Context, p primary, subscribed func()) error 
 	sub := p.Subscribe(ctx, channel)
 	checker.Go(func() {
 		defer sub.Close() // ends the read
-		for rest(ctx, checkEvery) {
+		for clock.Sleep(ctx, checkEvery) {
 			// A subscription to a deposed primary stays open, and hears nothing.
 			if now, err := p.identity(ctx); err != nil {
 				fail(err)
