@@ -32,9 +32,9 @@ type Cache[K comparable, V any] struct {
 	sizeKey  func(K) int64
 	sizeOf   func(V) int64
 	flights  *flight.Table[K, task[V]]
-	crew     *crew.Crew[job[K, V]]
-	watchdog *watchdog.Watchdog // times loads out
-	shelf    store.Shelf        // nil without a Store
+	crew     *crew.Crew[job[K, V]] // runs the flights that outlast a read of Redis
+	watchdog *watchdog.Watchdog    // times loads out
+	shelf    store.Shelf           // nil without a Store
 	pace     pace
 	log      *throttle.Logger
 
@@ -50,9 +50,9 @@ type Cache[K comparable, V any] struct {
 	backoffs             *local.Tier[K, backoff]
 	ahead                *ahead[K, V] // nil without RefreshAhead
 
-	seed     maphash.Seed // for the logs
-	tagLog   recent.Log
-	writeLog recent.Log // of keys, with ReplicaLag only
+	seed     maphash.Seed // hashes what tagLog and writeLog hold
+	tagLog   recent.Log   // the tags invalidated of late
+	writeLog recent.Log   // the keys invalidated of late, with ReplicaLag only
 
 	heard   atomic.Int64 // a clock.Time: when the latest heartbeat to return was sent, on the link that is furthest behind
 	hearing store.Hearing
@@ -95,7 +95,7 @@ func newCache[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	}
 	c.makeTiers()
 	c.counters.loadTime = observe.Histogram{What: observe.LoadTime, Cache: opts.Name, Hook: &c.observer}
-	c.flights, c.spareFlights.New = flight.NewTable(c.wake), newSharedFlight[K, V]
+	c.flights, c.spareFlights.New = flight.NewTable(c.wake), newRedisFlight[K, V]
 	c.crew, c.watchdog = crew.New(c.run), watchdog.New(opts.LoadTimeout)
 	c.misses.c, c.misses.window = c, missWindow
 	c.dueRefreshes.c, c.dueRefreshes.window, c.dueRefreshes.patient = c, refreshWindow, true
@@ -178,7 +178,8 @@ func (c *Cache[K, V]) schema() string {
 	if c.codec == nil {
 		return ""
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t", c.keys.Shape(), value.Fingerprint[V](), c.codec.Name(), c.opts.Version, c.opts.Tags != nil))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t",
+		c.keys.Shape(), value.Fingerprint[V](), c.codec.Name(), c.opts.Version, c.opts.Tags != nil))
 	return hex.EncodeToString(sum[:8])
 }
 

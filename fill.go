@@ -55,7 +55,7 @@ func (c *Cache[K, V]) prepare(l *loaded[V], key K, v V, staleWindow time.Duratio
 // record sets a flight's result, and what its lease is to end with.
 func (c *Cache[K, V]) record(f *flightOf[K, V], l *loaded[V], began clock.Time) {
 	e := f.Task.errand
-	leased := e != nil && holdsLease(e)
+	leased := holdsLease(e)
 	var outcome store.Outcome
 	switch {
 	case l.err == nil:

@@ -3,16 +3,12 @@ package larder
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/flight"
 	"github.com/larder/larder/internal/local"
-	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 )
 
@@ -86,7 +82,8 @@ func (c *Cache[K, V]) newFlight(r *reader[V], key K, kind flight.Kind) (*flightO
 	return f, nil
 }
 
-func newSharedFlight[K comparable, V any]() any {
+// newRedisFlight allocates a flight and its errand together.
+func newRedisFlight[K comparable, V any]() any {
 	both := new(struct {
 		flight flightOf[K, V]
 		errand errand
@@ -95,7 +92,7 @@ func newSharedFlight[K comparable, V any]() any {
 	return &both.flight
 }
 
-// recycle keeps a flight that only its starter has seen. One is as large as a typical value, so this spares the collector much.
+// recycle keeps a flight for reuse, if only its starter has seen it. A flight is as large as a typical value.
 func (c *Cache[K, V]) recycle(f *flightOf[K, V]) {
 	if e := f.Task.errand; f.Unshared() {
 		*f, *e = flightOf[K, V]{}, errand{}
@@ -132,16 +129,29 @@ func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
 		}
 	})
 	if turn != nil {
-		c.crew.Go(job[K, V]{flights: []*flightOf[K, V]{turn}})
+		c.goFetch(turn)
 	}
 }
 
 func (c *Cache[K, V]) fail(f *flightOf[K, V], err error) {
-	if e := f.Task.errand; e != nil && holdsLease(e) {
+	if e := f.Task.errand; holdsLease(e) {
 		c.shelf.Withdraw(&e.Ticket)
 	}
 	f.Task.result = result[V]{err: c.wrap(err)}
 	c.finish(f, false)
+}
+
+// stillWanted fails a flight that nobody waits for, so that a backlog of those cannot keep the source busy.
+func (c *Cache[K, V]) stillWanted(f *flightOf[K, V]) bool {
+	switch {
+	case c.closed():
+		c.fail(f, ErrClosed)
+	case f.Abandon():
+		c.fail(f, context.Canceled)
+	default:
+		return true
+	}
+	return false
 }
 
 // waitLeft is how much longer the flight may wait to load.
@@ -151,54 +161,6 @@ func (c *Cache[K, V]) waitLeft(f *flightOf[K, V]) time.Duration {
 		limit += waitMargin
 	}
 	return f.Task.created.Add(limit).Sub(clock.Now())
-}
-
-// takeSlot returns the right to run one load, and whether that took a wait. Or it fails all the flights.
-func (c *Cache[K, V]) takeSlot(flights []*flightOf[K, V]) (slot *budget.Slot, waited bool) {
-	slots, background := c.opts.Budget.slots, flights[0].Kind == flight.Refresh
-	if !background {
-		if slot := slots.TryAcquire(); slot != nil {
-			return slot, false
-		}
-	}
-
-	wait := beginStep(observe.SlotWait, flights)
-	request := slots.NewRequest()
-	defer request.Cancel()
-	var err error
-	if background {
-		request.EnqueueInBackground()
-	} else {
-		for _, f := range flights {
-			f.Task.dependents.lendTo(request)
-		}
-		err = request.Enqueue()
-	}
-	if err == nil {
-		newest := slices.MaxFunc(flights, func(a, b *flightOf[K, V]) int { return cmp.Compare(a.Task.created, b.Task.created) })
-		timer := time.NewTimer(c.waitLeft(newest))
-		defer timer.Stop()
-		select {
-		case slot := <-request.Granted():
-			wait.end("granted", nil)
-			return slot, true
-		case <-timer.C:
-			err = fmt.Errorf("no load slot came free within LoadTimeout (%v)", c.opts.LoadTimeout)
-		case <-c.life.Done():
-		}
-	}
-	if c.closed() {
-		err = ErrClosed
-	} else {
-		c.counters.shed.Add(uint64(len(flights)))
-		err = fmt.Errorf("%w: %w", ErrOverloaded, err)
-		c.log.Warn("larder: the source cannot keep up; loads are being shed", "error", err)
-	}
-	wait.end("failed", err)
-	for _, f := range flights {
-		c.fail(f, err)
-	}
-	return nil, false
 }
 
 // retain filters flights in place, calling keep once for each, in order.

@@ -82,6 +82,7 @@ func (g *gatherer[K, V]) dispatch(batch []*flightOf[K, V]) {
 	}
 }
 
+// take adds waitingChange to the count of waiting dispatches, and returns the open batch if its time has come.
 func (g *gatherer[K, V]) take(force bool, waitingChange int) []*flightOf[K, V] {
 	g.mu.Lock()
 	defer g.mu.Unlock()

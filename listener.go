@@ -106,7 +106,7 @@ func (l listener[K, V]) Holds(text string) bool {
 
 func (l listener[K, V]) Written(text string, at clock.Time, found store.Marks, patient bool) bool {
 	c := l.c
-	key, _ := c.keys.Decode(text) // Holds has.
+	key, _ := c.keys.Decode(text) // Holds has decoded it already.
 	var cp localCopy[K, V]
 	outdated := c.flights.Any(key, func(f *flightOf[K, V]) bool {
 		return f.Task.created <= at && f.Task.errand.Marks().Outdated(found)

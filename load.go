@@ -67,7 +67,7 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 		call.end()
 		slot.Release()
 		switch {
-		case !c.watchdog.Stop(&call.watch):
+		case !c.watchdog.Stop(&call.watch): // The watchdog has cut it short already.
 		case c.closed() || ended >= call.deadline:
 			call.CutShort() // A loader whose context has ended may return half a value, and no error.
 		default:
@@ -113,9 +113,9 @@ func (call *loadCall[K, V]) relation(cache, key any) relation {
 		return unrelated
 	}
 	switch has := slices.ContainsFunc(call.flights, func(f *flightOf[K, V]) bool { return f.Key == key.(K) }); {
-	case len(call.flights) > 1 && has:
+	case call.isBatch() && has:
 		return ownBatch
-	case len(call.flights) > 1:
+	case call.isBatch():
 		return ownCache
 	case has:
 		return ownKey
@@ -150,7 +150,8 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, flights []*flightOf[K, V],
 	}
 	values, batchErr := c.opts.LoadMany(ctx, keys)
 	var failed map[K]error
-	if partial, _ := batchErr.(*BatchError[K]); partial != nil && values != nil && !partial.fromCache { //nolint:errorlint // A wrapper may hold more failures.
+	partial, _ := batchErr.(*BatchError[K]) //nolint:errorlint // A wrapper may hold more failures.
+	if partial != nil && values != nil && !partial.fromCache {
 		failed, batchErr = partial.Failed, nil
 	} else if len(seen) > 1 && reportsAbsence(batchErr) {
 		// It may be true of one key only, and must not pass for the absence of the others.

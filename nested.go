@@ -17,8 +17,10 @@ import (
 // that is a message behind, must not queue behind its own parent, and must not wait for itself.
 
 const (
+	// maxSyncWait bounds a Sync that the cache makes for its own sake.
 	maxSyncWait = 250 * time.Millisecond
-	// maxCatchUp is how long such a read waits for a heartbeat before it does without older copies. Its own time for Redis is yet to come.
+	// maxCatchUp is how long such a read waits for a heartbeat before it does without older copies.
+	// It is short, because the read may still have to wait for Redis afterwards.
 	maxCatchUp = 30 * time.Millisecond
 )
 
@@ -68,7 +70,8 @@ func (c *Cache[K, V]) catchUp(ctx context.Context, parent *loadScope) clock.Time
 	}
 	own := parent.work.belongsTo(c)
 	run := parent.sync(c.shelf.Link(own))
-	if !isClosed(run.done) && (!own || !c.hearing.Sharded) { // There it also waits for invalidations that are under way.
+	// On a cluster, a loader that reads its own cache must also wait for the invalidations that are under way.
+	if !isClosed(run.done) && (!own || !c.hearing.Sharded) {
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, run.began.Add(maxCatchUp).Sub(clock.Now()))
 		defer cancel()

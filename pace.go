@@ -7,7 +7,7 @@ import (
 	"github.com/larder/larder/internal/clock"
 )
 
-// pace follows the time that Redis takes to grant a lease, the time that the source takes to load, and how often Redis misses.
+// pace follows how long a lease and a load take, and how often Redis misses, to choose the order of a miss's steps.
 // Its updates may race and be lost, which an estimate can bear.
 type pace struct {
 	claim, load atomic.Int64 // moving averages of time.Durations; 0 until measured
@@ -16,6 +16,7 @@ type pace struct {
 	progress    atomic.Int64 // a clock.Time: when a load last ended, or the first of those running began
 }
 
+// average adds d to a moving average. The extra nanosecond keeps a measured one from being 0.
 func average(mean *atomic.Int64, d time.Duration) {
 	if old := mean.Load(); old == 0 {
 		mean.Store(int64(d) + 1)
@@ -42,6 +43,7 @@ func (p *pace) redisIsSlower() bool {
 	return load != 0 && claim > load && (p.running.Load() == 0 || int64(clock.Now())-p.progress.Load() < claim)
 }
 
+// wholeShare is the missShare at which every read misses.
 const wholeShare = 1 << 10
 
 func (p *pace) noteRead(missed bool) {

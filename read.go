@@ -2,7 +2,6 @@ package larder
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/larder/larder/internal/budget"
@@ -10,8 +9,16 @@ import (
 	"github.com/larder/larder/internal/flight"
 )
 
-// This file is the read path: copy, flight, Redis, slot, lease, load and fill.
-// Single reads, batches, refreshes and warm-up all take it.
+// This file is the read path, from top to bottom. Single reads, batches, refreshes and warm-up all take it.
+//
+//	Step               Begins in      Details in
+//	copy               Get, read      lookup.go, copies.go
+//	flight             read           lookup.go, flights.go
+//	Redis              launch, fetch  redis.go
+//	slot               dispatch       slots.go, gather.go
+//	lease, load, fill  leaseAndLoad   lease.go, load.go, fill.go
+//
+// From Redis on, each step finishes the flights that it can, parks those that must wait, and passes on the rest.
 
 // maxReadBatch bounds the keys of one round trip to Redis.
 const maxReadBatch = 1000
@@ -35,91 +42,8 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	return c.handOut(l[0].value, l[0].err)
 }
 
-// GetWith is [Cache.Get] with a loader for this call, for keys that are digests of what the loader needs:
-// a search filter, or a secret token. Callers with equal keys share one result, so the key must determine it.
-// load may still run after GetWith has returned, to refresh the value or because ctx ended. No timer runs it.
-func (c *Cache[K, V]) GetWith(ctx context.Context, key K, load func(context.Context) (V, error)) (V, error) {
-	if load == nil {
-		var zero V
-		return zero, c.wrap(errors.New("GetWith was given a nil loader"))
-	}
-	return c.handOut(c.readOne(ctx, key, flight.Load, load))
-}
-
-// Peek is [Cache.Get] without loading. It reports false for a key that is not cached, or is cached as absent.
-//
-// When Redis fails, a cache with a loader reports false. One without has nowhere else
-// that the value could be found, so there Peek and Get return the failure.
-func (c *Cache[K, V]) Peek(ctx context.Context, key K) (V, bool, error) {
-	v, err := c.handOut(c.readOne(ctx, key, flight.Peek, nil))
-	if isAbsence(err) {
-		return v, false, nil
-	}
-	return v, err == nil, err
-}
-
-func (c *Cache[K, V]) readOne(ctx context.Context, key K, kind flight.Kind, load func(context.Context) (V, error)) (V, error) {
-	if ordinary(ctx) {
-		if e := c.copies.Hit(key); e != nil {
-			return e.Item.value, nil
-		}
-	}
-	l := [1]lookup[K, V]{{key: key}}
-	c.read(ctx, l[:], kind, load)
-	return l[0].value, l[0].err
-}
-
-func (c *Cache[K, V]) defaultKind() flight.Kind {
-	if c.opts.hasLoader() {
-		return flight.Load
-	}
-	return flight.Peek
-}
-
-// handOut gives a caller its own copy of a value.
-func (c *Cache[K, V]) handOut(v V, err error) (V, error) {
-	if err != nil || c.clone == nil {
-		return v, err
-	}
-	v, err = c.clone(v)
-	return v, c.wrap(err)
-}
-
-// reader is one call that the fast path could not answer.
-type reader[V any] struct {
-	scope
-	ctx   context.Context
-	kind  flight.Kind
-	load  func(context.Context) (V, error) // GetWith's loader
-	began clock.Time
-	trail *trail // set at its first miss, if it is observed
-	// hasCopy is set if memory has something for one of its keys, which StaleIfError might answer with.
-	hasCopy bool
-	// tagSeq is how many tag invalidations had been heard by then.
-	tagSeq uint64
-	// Counts for Stats, which are added at once so that the callers of a batch do not contend for each key.
-	misses, coalesced uint64
-}
-
-// lookup is one key of such a call.
-type lookup[K comparable, V any] struct {
-	key    K
-	flight *flightOf[K, V] // what the answer is still to come from
-
-	value  V
-	err    error
-	loaded clock.Time
-	from   Origin
-	stale  bool
-}
-
-func (l *lookup[K, V]) answer(r *result[V], stale bool) {
-	l.value, l.err, l.loaded, l.from, l.stale = r.value, r.err, r.loaded, r.from, stale
-}
-
-func (l *lookup[K, V]) answered() bool { return l.from != 0 || l.err != nil }
-
-// read gives each lookup its result.
+// read gives each lookup its result: from its copy, or else from a flight that it joins or starts.
+// It goes round again for a lookup whose flight brought a value that this caller may not have.
 func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind flight.Kind, load func(context.Context) (V, error)) {
 	r := reader[V]{scope: scopeOf(ctx), ctx: ctx, kind: kind, load: load}
 	r.since = max(r.since, c.catchUp(ctx, r.parent))
@@ -157,68 +81,51 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 	}
 }
 
-// launch reads Redis on the caller's own goroutine, since most flights end there and a handover costs more than
-// all the rest. What follows may take long and serves other callers too, so it is the crew's.
+// launch runs the flights that a caller has started. The caller reads Redis itself if it can, since most flights end
+// there and a handover costs more than all the rest. What follows serves other callers too, so it is the crew's.
 func (c *Cache[K, V]) launch(r *reader[V], flights []*flightOf[K, V]) {
-	j := job[K, V]{from: atStart, flights: flights}
-	if c.opts.usesRedis() && len(flights) <= maxReadBatch && (c.opts.StaleIfError == 0 || !r.hasCopy) {
-		if len(flights) == 1 && flights[0].Kind == flight.Load {
-			j.flights, j.slot = c.readOrClaim(r, flights)
-		} else {
-			j.flights = c.readRedis(r.ctx, flights)
-		}
-		switch {
-		case len(j.flights) == 0:
-			return
-		case j.slot != nil:
-			j.from = atSlot
-		case r.ctx.Err() == nil || holdsLease(j.flights[0].Task.errand): // Otherwise the read may have been cut short, and is made again.
-			j.from = atMiss
-		}
+	next := job[K, V]{stage: atRedis, flights: flights}
+	hasFallback := c.opts.StaleIfError > 0 && r.hasCopy // Then the caller must be free to leave at SoftTimeout.
+	if c.opts.usesRedis() && len(flights) <= maxReadBatch && !hasFallback {
+		next = c.fetchAsCaller(r, flights)
 	}
-	for _, f := range j.flights {
+	if len(next.flights) == 0 {
+		return
+	}
+	for _, f := range next.flights {
 		f.Share()
 	}
-	c.crew.Go(j)
+	c.crew.Go(next)
 }
 
-// job is work for the crew: flights, and the step that they have come to.
-type job[K comparable, V any] struct {
-	from    stage
-	flights []*flightOf[K, V]
-	slot    *budget.Slot
-}
-
-type stage uint8
-
-const (
-	atStart stage = iota
-	atMiss
-	atSlot
-	atWakeUp // the flights are in Cache.woken
-)
-
-func (c *Cache[K, V]) run(j job[K, V]) {
-	switch j.from {
-	case atStart:
-		c.fetch(j.flights)
-	case atMiss:
-		c.loadMissed(c.sortMisses(j.flights), true)
-	case atSlot:
-		c.leaseAndLoad(j.flights, j.slot)
-	case atWakeUp:
-		c.resume()
+// fetchAsCaller reads Redis under the caller's context, and returns what is left for the crew.
+func (c *Cache[K, V]) fetchAsCaller(r *reader[V], flights []*flightOf[K, V]) job[K, V] {
+	var slot *budget.Slot
+	if len(flights) == 1 && flights[0].Kind == flight.Load {
+		flights, slot = c.readOrClaim(r, flights)
+	} else {
+		flights = c.readRedis(r.ctx, flights)
 	}
+	switch {
+	case len(flights) == 0:
+		return job[K, V]{}
+	case slot != nil:
+		return job[K, V]{stage: atLease, flights: flights, slot: slot}
+	case r.ctx.Err() == nil || holdsLease(flights[0].Task.errand):
+		return job[K, V]{stage: atMiss, flights: flights}
+	}
+	return job[K, V]{stage: atRedis, flights: flights} // The caller's context may have cut the read short.
 }
 
-// fetch takes flights of one call from a local miss to their results. Each step
-// finishes the flights that it can, hands others to a wait, and passes on the rest.
+// fetch reads Redis on the crew's goroutine, and loads what it lacks.
 func (c *Cache[K, V]) fetch(flights []*flightOf[K, V]) {
 	for chunk := range slices.Chunk(flights, maxReadBatch) {
-		c.loadMissed(c.sortMisses(c.readRedis(context.Background(), chunk)), len(flights) <= maxReadBatch)
+		missed := c.readRedis(context.Background(), chunk)
+		c.loadMissed(c.sortMisses(missed), len(flights) <= maxReadBatch)
 	}
 }
 
+// loadMissed sends flights to the source, with those of other calls if LoadMany can serve them together.
 func (c *Cache[K, V]) loadMissed(flights []*flightOf[K, V], keepLast bool) {
 	if len(flights) > 0 && !c.gather(flights) {
 		c.dispatch(flights, keepLast)
@@ -229,7 +136,7 @@ func (c *Cache[K, V]) loadMissed(flights []*flightOf[K, V], keepLast bool) {
 // one place in the queue. With keepLast, the last batch is loaded on this goroutine.
 //
 // The slot comes before the lease: a process that held a lease but could not load would stall the fleet.
-// But while Redis is slower than the source, the slots would all be waiting for it, with the source idle.
+// While Redis is slower than the source the order is reversed, or every slot would wait for it with the source idle.
 func (c *Cache[K, V]) dispatch(flights []*flightOf[K, V], keepLast bool) {
 	size := c.batchSize(flights[0])
 	if flights[0].Kind == flight.Load && len(flights) <= maxReadBatch && c.pace.redisIsSlower() {
@@ -251,14 +158,15 @@ func (c *Cache[K, V]) dispatch(flights []*flightOf[K, V], keepLast bool) {
 		if keepLast && len(flights) == 0 {
 			c.leaseAndLoad(batch, slot)
 		} else {
-			c.crew.Go(job[K, V]{atSlot, batch, slot})
+			c.crew.Go(job[K, V]{stage: atLease, flights: batch, slot: slot})
 		}
 	}
 }
 
+// leaseAndLoad loads the flights that win their leases or need none, and then fills Redis and process memory.
 func (c *Cache[K, V]) leaseAndLoad(flights []*flightOf[K, V], slot *budget.Slot) {
 	if flights = c.takeLeases(flights); len(flights) > 0 {
-		c.load(flights, slot) // It ends with fill.
+		c.load(flights, slot) // It calls fill, even if the loader panics or never returns.
 	} else {
 		slot.Release()
 	}

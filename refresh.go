@@ -69,7 +69,7 @@ func (c *Cache[K, V]) startRefresh(r *reader[V], key K, purpose refresh) {
 		}
 		c.refreshes.Add(1)
 		c.counters.refreshes.Add(1)
-		c.crew.Go(job[K, V]{flights: []*flightOf[K, V]{f}})
+		c.goFetch(f)
 	}
 }
 

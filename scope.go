@@ -19,7 +19,7 @@ type scope struct {
 
 type scopeKey = store.ScopeKey
 
-// usedPassive is set once store.Scopes, which counts the running loads, has had one added for good.
+// usedPassive is set by the first call of Passive. Its contexts have no end, so it raises store.Scopes for good.
 var usedPassive atomic.Bool
 
 // Passive returns a context for exports and crawlers. Reads under it are answered from the cache if they can be,

@@ -3,7 +3,6 @@ package larder
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/larder/larder/internal/observe"
@@ -124,18 +123,10 @@ func outcomeOf(t *store.Ticket) string {
 	return stateNames[t.State]
 }
 
-// visitRedis runs one of the shelf's methods on the flights that want it, as a step.
-func visitRedis[K comparable, V any](ctx context.Context, name observe.Step, visit func(context.Context, []*store.Ticket), flights []*flightOf[K, V], want func(*errand) bool) (visited bool) {
-	tickets := ticketsOf(flights, want)
-	if len(tickets) == 0 {
-		return false
-	}
-	if len(tickets) < len(flights) {
-		flights = slices.DeleteFunc(slices.Clone(flights), func(f *flightOf[K, V]) bool { return f.Task.errand == nil || !want(f.Task.errand) })
-	}
-	s := beginStep(name, flights)
-	if visit(ctx, tickets); s == nil {
-		return true
+// endVisit ends the step of a round trip to Redis.
+func endVisit(s step, tickets []*store.Ticket) {
+	if s == nil {
+		return
 	}
 	outcome, err := outcomeOf(tickets[0]), error(nil)
 	for _, t := range tickets {
@@ -147,7 +138,6 @@ func visitRedis[K comparable, V any](ctx context.Context, name observe.Step, vis
 		}
 	}
 	s.end(outcome, err)
-	return true
 }
 
 // endLoad ends the step of a load whose flights have their results.

@@ -50,7 +50,8 @@ type Stats struct {
 
 	// Evictions counts copies removed to make room, and Expirations those removed for their age.
 	Evictions, Expirations uint64
-	// Drops counts copies removed by Invalidate, by Clear or by a gap in the link. One that a tag covers stays, unused, until it is replaced.
+	// Drops counts copies removed by Invalidate, by Clear or by a gap in the link.
+	// One that a tag covers stays, unused, until it is replaced.
 	Drops uint64
 	// Entries and Bytes describe process memory now. With MaxEntries alone, values are not weighed.
 	Entries int

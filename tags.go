@@ -24,7 +24,8 @@ func (c *Cache[K, V]) tagsOf(key K, v V) ([]string, error) {
 		bytes += len(tag)
 	}
 	if len(tags) > maxTags || bytes > maxTagBytes {
-		return nil, fmt.Errorf("Options.Tags gave %d tags of %d bytes in all, and the limits are %d and %d", len(tags), bytes, maxTags, maxTagBytes)
+		return nil, fmt.Errorf("Options.Tags gave %d tags of %d bytes in all, and the limits are %d and %d",
+			len(tags), bytes, maxTags, maxTagBytes)
 	}
 	return keys.EncodeAll(tags, keys.EncodeTag)
 }

@@ -8,7 +8,41 @@ import (
 	"github.com/larder/larder/internal/flight"
 )
 
-// This file holds the steps of a read that run on the caller's goroutine.
+// This file takes one key of a read through the steps on the caller's side: its copy, its flight, and the wait for that.
+
+// reader is one call that the fast path could not answer.
+type reader[V any] struct {
+	scope
+	ctx   context.Context
+	kind  flight.Kind
+	load  func(context.Context) (V, error) // GetWith's loader
+	began clock.Time
+	trail *trail // set at its first miss, if it is observed
+	// hasCopy is set if memory has something for one of its keys, which StaleIfError might answer with.
+	hasCopy bool
+	// tagSeq is how many tag invalidations had been heard when the call began.
+	tagSeq uint64
+	// Counts for Stats, which are added at once so that the callers of a batch do not contend for each key.
+	misses, coalesced uint64
+}
+
+// lookup is one key of such a call.
+type lookup[K comparable, V any] struct {
+	key    K
+	flight *flightOf[K, V] // what the answer is still to come from
+
+	value  V
+	err    error
+	loaded clock.Time
+	from   Origin
+	stale  bool
+}
+
+func (l *lookup[K, V]) answer(r *result[V], stale bool) {
+	l.value, l.err, l.loaded, l.from, l.stale = r.value, r.err, r.loaded, r.from, stale
+}
+
+func (l *lookup[K, V]) answered() bool { return l.from != 0 || l.err != nil }
 
 // answerFromMemory reports whether the lookup needs no flight.
 func (c *Cache[K, V]) answerFromMemory(r *reader[V], l *lookup[K, V]) bool {
@@ -82,25 +116,28 @@ func (c *Cache[K, V]) board(r *reader[V], l *lookup[K, V]) (started bool) {
 	}
 	if started && rel == ownBatch {
 		// It loads alone, so that a loader that truly needs its own key is found out at the next step.
-		c.crew.Go(job[K, V]{flights: []*flightOf[K, V]{l.flight}})
+		c.goFetch(l.flight)
 		return false
 	}
 	return started
 }
 
+// startFlight starts the key's flight, unless a copy or another flight has appeared since the lookup last looked.
 func (c *Cache[K, V]) startFlight(r *reader[V], l *lookup[K, V], since clock.Time) (started bool) {
 	kind := r.kind
 	if r.passive && kind == flight.Load {
 		kind = flight.Passive
 	}
 	f, err := c.newFlight(r, l.key, kind)
-	if err == nil && f != nil {
+	if err == nil && f == nil {
+		l.err = ErrNotFound
+		return false
+	}
+	if err == nil {
 		err = r.ctx.Err()
 	}
-	if err != nil || f == nil {
-		if l.err = c.wrap(err); err == nil {
-			l.err = ErrNotFound
-		}
+	if err != nil {
+		l.err = c.wrap(err)
 		return false
 	}
 
@@ -131,13 +168,14 @@ func (c *Cache[K, V]) await(r *reader[V], l *lookup[K, V]) bool {
 	}
 
 	got := &f.Task.result
-	l.answer(got, got.err == nil && got.expires != 0 && got.expires <= r.began)
+	expired := got.expires != 0 && got.expires <= r.began
+	l.answer(got, got.err == nil && expired)
 	switch {
 	case got.err != nil && !got.absent():
 		if c.opts.StaleIfError > 0 && !c.closed() {
 			c.useFallback(r, l)
 		}
-	case got.bound != 0 && got.bound <= r.began, got.expires != 0 && got.expires <= r.began && c.servableUntil(&got.life) <= r.began:
+	case got.bound != 0 && got.bound <= r.began, expired && c.servableUntil(&got.life) <= r.began:
 		return false // The flight stalled with its value in hand, and this caller came after the value's end.
 	case got.tags != nil && got.tags.Checked.Load() < r.tagSeq && c.outdated(got):
 		return false // This caller came after a tag invalidation, which the flight could not know to cover it.

@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/larder/larder/internal/clock"
+	"github.com/larder/larder/internal/flight"
+	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 )
 
-// This file is about flights that wait for another's lease. They are parked, with no goroutine,
-// and those that wake together read Redis together.
+// This file takes leases, and waits for those of other processes. A flight that waits is parked,
+// with no goroutine, and those that wake together read Redis together.
 
 const (
 	// A waiter is woken by a message. It also polls, in case that is lost or the holder is dead.
@@ -21,7 +23,7 @@ const (
 	lastPoll  = 400 * time.Millisecond
 
 	// A key that is invalidated faster than it loads is never filled, and its waiters would take the lease in turn.
-	// So after minPatience leases and minWait, each further lease sends one waiter in impatience to load alone.
+	// So after minPatience leases and minWait, each further lease gives a waiter one chance in impatience to load alone.
 	minPatience = 3
 	minWait     = 250 * time.Millisecond
 	impatience  = 4
@@ -34,9 +36,55 @@ type woken[K comparable, V any] struct {
 	resuming bool
 }
 
+// takeLeases returns the flights that are to load now: those that won their lease, or need none.
+func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
+	if c.closed() {
+		return retain(flights, c.stillWanted)
+	}
+	if !c.opts.usesRedis() {
+		return retain(flights, c.stillNeeded)
+	}
+	for _, f := range flights {
+		f.Task.errand.alone = f.Task.errand.alone || f.Task.passive
+	}
+	if began := clock.Now(); visitRedis(context.Background(), observe.Lease, c.shelf.Claim, flights, needsLease) {
+		average(&c.pace.claim, clock.Now().Sub(began))
+	}
+
+	var waiting []*flightOf[K, V]
+	defer func() { c.awaitLeases(waiting) }()
+	return retain(flights, func(f *flightOf[K, V]) bool {
+		switch e := f.Task.errand; {
+		case !needsLease(e):
+		case e.State == store.Failed:
+			c.goAlone(e)
+		default:
+			waiting = append(waiting, f)
+			return false
+		}
+		return true
+	})
+}
+
+// stillNeeded stands in for the lease when values stay in the process: it keeps a refresh and a load from both running.
+func (c *Cache[K, V]) stillNeeded(f *flightOf[K, V]) bool {
+	if f.Kind != flight.Refresh || f.Open(func() bool { return c.superseded(f) }) {
+		return true
+	}
+	f.Task.result.err = errNotNeeded
+	c.finish(f, false)
+	return false
+}
+
+// holdsLease is false for a nil errand, which is that of a cache whose values stay out of Redis.
+func holdsLease(e *errand) bool { return e != nil && e.State == store.Won }
+
+func needsLease(e *errand) bool { return !e.alone && !holdsLease(e) }
+
 // awaitLeases parks the flights until the leases that they have met end.
 func (c *Cache[K, V]) awaitLeases(flights []*flightOf[K, V]) {
-	if unwatched := ticketsOf(flights, func(e *errand) bool { return e.State != store.Changed && !e.Lease.Watched }); len(unwatched) > 0 {
+	unwatched := ticketsOf(flights, func(e *errand) bool { return e.State != store.Changed && !e.Lease.Watched })
+	if len(unwatched) > 0 {
 		c.shelf.Watch(context.Background(), unwatched)
 	}
 	for _, f := range flights {
@@ -59,6 +107,7 @@ func (c *Cache[K, V]) awaitLeases(flights []*flightOf[K, V]) {
 	}
 }
 
+// noteWait counts the leases that the flight has waited for, and decides when it is to load alone.
 func (c *Cache[K, V]) noteWait(f *flightOf[K, V]) {
 	e := f.Task.errand
 	if e.Lease.Stamp != "" && c.mayWaitForItself(f) {
@@ -95,7 +144,7 @@ func (c *Cache[K, V]) wake(f *flightOf[K, V]) {
 	defer w.mu.Unlock()
 	if w.flights = append(w.flights, f); !w.resuming {
 		w.resuming = true
-		c.crew.Go(job[K, V]{from: atWakeUp})
+		c.crew.Go(job[K, V]{stage: atWakeUp})
 	}
 }
 

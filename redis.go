@@ -3,6 +3,7 @@ package larder
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/larder/larder/internal/budget"
 	"github.com/larder/larder/internal/clock"
@@ -10,6 +11,8 @@ import (
 	"github.com/larder/larder/internal/observe"
 	"github.com/larder/larder/internal/store"
 )
+
+// This file reads Redis for flights, and acts on what it finds: an entry, a lease, a lease's outcome or a failure.
 
 // readRedis finishes the flights that Redis has an entry for, and returns the others.
 func (c *Cache[K, V]) readRedis(ctx context.Context, flights []*flightOf[K, V]) []*flightOf[K, V] {
@@ -125,6 +128,7 @@ func (c *Cache[K, V]) decode(data []byte, r *result[V]) (err error) {
 	return err
 }
 
+// noteMiss counts a flight's miss once, however often it reads Redis.
 func (c *Cache[K, V]) noteMiss(e *errand) {
 	if e.missed || e.State == store.Failed {
 		return
@@ -179,61 +183,6 @@ func (c *Cache[K, V]) shareOutcome(f *flightOf[K, V]) bool {
 	return false
 }
 
-// takeLeases returns the flights that are to load now: those that won their lease, or need none.
-func (c *Cache[K, V]) takeLeases(flights []*flightOf[K, V]) []*flightOf[K, V] {
-	if c.closed() {
-		return retain(flights, c.stillWanted)
-	}
-	if !c.opts.usesRedis() {
-		return retain(flights, c.stillNeeded)
-	}
-	for _, f := range flights {
-		f.Task.errand.alone = f.Task.errand.alone || f.Task.passive
-	}
-	if began := clock.Now(); visitRedis(context.Background(), observe.Lease, c.shelf.Claim, flights, func(e *errand) bool { return !e.alone && !holdsLease(e) }) {
-		average(&c.pace.claim, clock.Now().Sub(began))
-	}
-
-	var waiting []*flightOf[K, V]
-	defer func() { c.awaitLeases(waiting) }()
-	return retain(flights, func(f *flightOf[K, V]) bool {
-		switch e := f.Task.errand; {
-		case e.alone || e.State == store.Won:
-		case e.State == store.Failed:
-			c.goAlone(e)
-		default:
-			waiting = append(waiting, f)
-			return false
-		}
-		return true
-	})
-}
-
-// stillNeeded stands in for the lease when values stay in the process: it keeps a refresh and a load from both running.
-func (c *Cache[K, V]) stillNeeded(f *flightOf[K, V]) bool {
-	if f.Kind != flight.Refresh || f.Open(func() bool { return c.superseded(f) }) {
-		return true
-	}
-	f.Task.result.err = errNotNeeded
-	c.finish(f, false)
-	return false
-}
-
-// stillWanted fails a flight that nobody waits for, so that a backlog of those cannot keep the source busy.
-func (c *Cache[K, V]) stillWanted(f *flightOf[K, V]) bool {
-	switch {
-	case c.closed():
-		c.fail(f, ErrClosed)
-	case f.Abandon():
-		c.fail(f, context.Canceled)
-	default:
-		return true
-	}
-	return false
-}
-
-func holdsLease(e *errand) bool { return e.State == store.Won }
-
 func ticketsOf[K comparable, V any](flights []*flightOf[K, V], want func(*errand) bool) []*store.Ticket {
 	var tickets []*store.Ticket
 	for _, f := range flights {
@@ -242,4 +191,21 @@ func ticketsOf[K comparable, V any](flights []*flightOf[K, V], want func(*errand
 		}
 	}
 	return tickets
+}
+
+// visitRedis runs one of the shelf's methods on the flights that want it, as a step. It reports whether any did.
+func visitRedis[K comparable, V any](ctx context.Context, name observe.Step, visit func(context.Context, []*store.Ticket),
+	flights []*flightOf[K, V], want func(*errand) bool,
+) bool {
+	tickets := ticketsOf(flights, want)
+	if len(tickets) == 0 {
+		return false
+	}
+	if len(tickets) < len(flights) {
+		flights = retain(slices.Clone(flights), func(f *flightOf[K, V]) bool { return f.Task.errand != nil && want(f.Task.errand) })
+	}
+	s := beginStep(name, flights)
+	visit(ctx, tickets)
+	endVisit(s, tickets)
+	return true
 }
