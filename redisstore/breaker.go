@@ -4,13 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -89,13 +85,4 @@ func (b *breaker) try() bool {
 	}
 	b.change(nil)
 	return true
-}
-
-// unavailable reports whether an error is the node's, and not one command's.
-func unavailable(err error) bool {
-	if replied(err) {
-		return replied(err, "LOADING", "READONLY", "CLUSTERDOWN", "MASTERDOWN", "BUSY ", "NOAUTH", "WRONGPASS", "max number of clients")
-	}
-	_, network := errors.AsType[net.Error](err)
-	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, redis.ErrClosed) || errors.Is(err, redis.ErrPoolTimeout)
 }

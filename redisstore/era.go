@@ -93,7 +93,8 @@ func (p *batch) eraOf(e era) *eraCheck {
 	return nil
 }
 
-// moment is Redis's time, the cache's era and the number of its latest tag invalidation, read at some point between sent and received.
+// moment is Redis's time, the cache's era and the number of its latest tag invalidation,
+// read at some point between sent and received.
 type moment struct {
 	format.Moment
 	sent, received clock.Time
@@ -119,7 +120,8 @@ func (s *shelf) await(ctx context.Context, r route, p parcel, spent *int) (momen
 		m.Era, m.Seq = kept.Era+m.Era, kept.Seq
 	}
 	if err == nil && r.asking {
-		m.Era += format.ImportingMark // An entry that comes back to this node with its slot may have missed an invalidation while away.
+		// An entry that comes back to this node with its slot may have missed an invalidation while away.
+		m.Era += format.ImportingMark
 	}
 	return m, err
 }

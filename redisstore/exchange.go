@@ -27,8 +27,9 @@ type request struct {
 type leg struct {
 	route
 	parcel
-	bytes, spent int
-	// at is set unless err, which is that of the batch or of the era's check.
+	bytes int
+	spent int // the most ticks of the timeout that any of its tickets has used
+	// at is valid if err is nil. err is that of the batch, or of the era's check.
 	at  moment
 	err error
 }
@@ -57,11 +58,11 @@ type dialogue struct {
 }
 
 // exchange sends every ticket's request, and then takes the replies, for as long as the tickets have left.
-func (s *shelf) exchange(ctx context.Context, tickets []*store.Ticket, c dialogue) {
+func (s *shelf) exchange(ctx context.Context, tickets []*store.Ticket, d dialogue) {
 	requests, legs := slices.Grow(make([]request, 0, 1), len(tickets)), make([]leg, 0, 1)
 	for _, t := range tickets {
-		r := c.route(t)
-		q := c.ask(t, r)
+		r := d.route(t)
+		q := d.ask(t, r)
 		if q.cmd == nil && q.script == nil {
 			continue
 		}
@@ -86,7 +87,7 @@ func (s *shelf) exchange(ctx context.Context, tickets []*store.Ticket, c dialogu
 			}
 		})
 	}
-	if c.answer == nil {
+	if d.answer == nil {
 		return
 	}
 	for i := range legs {
@@ -96,7 +97,7 @@ func (s *shelf) exchange(ctx context.Context, tickets []*store.Ticket, c dialogu
 	for i := range requests {
 		q := &requests[i]
 		q.ticket.Memo.Spent = legs[q.leg].spent
-		c.answer(q.ticket, *q, legs[q.leg])
+		d.answer(q.ticket, *q, legs[q.leg])
 	}
 }
 

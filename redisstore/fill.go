@@ -74,7 +74,8 @@ func (s *shelf) Withdraw(t *store.Ticket) {
 }
 
 func (s *shelf) releaseCommand(t *store.Ticket, stampOrToken string, o store.Outcome) *redis.Cmd {
-	outcome := t.Memo.Era + " " + strconv.FormatInt(t.Memo.Seq, 10) + " " + string(o.Kind) + " " + o.Message[:min(len(o.Message), maxOutcomeMessage)]
+	message := o.Message[:min(len(o.Message), maxOutcomeMessage)]
+	outcome := t.Memo.Era + " " + strconv.FormatInt(t.Memo.Seq, 10) + " " + string(o.Kind) + " " + message
 	outdates := o.Kind == store.NotFound || o.Kind == store.Unshared
 	return releaseScript.call(1, s.key(t), s.schema, s.store.channel, s.wakeup, stampOrToken, outcome, format.LeaseMillis, outdates)
 }

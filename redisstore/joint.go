@@ -58,9 +58,10 @@ func (p *place) result() (any, error) {
 	return replies[p.index], err
 }
 
-// command ends the joining.
+// command builds the run's command. No key may join after that.
 func (j *joint) command() *redis.Cmd {
-	j.cmd = redis.NewCmd(context.Background(), slices.Concat([]any{"evalsha", j.script.sha, len(j.keys)}, j.keys, j.script.shared, j.args)...)
+	args := slices.Concat([]any{"evalsha", j.script.sha, len(j.keys)}, j.keys, j.script.shared, j.args)
+	j.cmd = redis.NewCmd(context.Background(), args...)
 	return j.cmd
 }
 

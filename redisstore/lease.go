@@ -43,6 +43,10 @@ func (s *shelf) claim(t *store.Ticket, token, era string) share {
 	return share{script: &s.claims, key: s.key(t), args: [...]any{token, era, t.Memo.Header, t.Memo.Void}}
 }
 
+func (s *share) claimToken() string { return s.args[0].(string) }
+
+func (s *share) claimEra() string { return s.args[1].(string) }
+
 // claimed returns Won or Held with the lease's stamp, or else Changed.
 func (s *shelf) claimed(t *store.Ticket, q *request, l *leg) (state store.State, stamp string, err error) {
 	var reply any
@@ -51,7 +55,7 @@ func (s *shelf) claimed(t *store.Ticket, q *request, l *leg) (state store.State,
 	}
 	if err != nil {
 		// The lease may have been granted all the same, or be yet to be. The token begins its stamp.
-		l.followWith(s.releaseCommand(t, q.args[0].(string), store.Outcome{Kind: store.Withdrawn}))
+		l.followWith(s.releaseCommand(t, q.claimToken(), store.Outcome{Kind: store.Withdrawn}))
 	}
 	text, _ := reply.(string)
 	switch result, stamp, _ := strings.Cut(text, " "); result {
@@ -63,10 +67,11 @@ func (s *shelf) claimed(t *store.Ticket, q *request, l *leg) (state store.State,
 	return store.Changed, "", err
 }
 
-// takeEagerClaim follows takeEntry, for a claim that came just after the read. If it has failed, so will the next.
+// takeEagerClaim follows takeEntry, for a claim that was sent with the read.
+// It ignores an error, which the ordinary claim that comes next will meet too.
 func (s *shelf) takeEagerClaim(t *store.Ticket, q *request, l *leg) {
 	switch state, stamp, _ := s.claimed(t, q, l); {
-	case state == store.Won && q.args[1] == l.at.Era:
+	case state == store.Won && q.claimEra() == l.at.Era:
 		l.at.stamp(t)
 		t.State, t.Err, t.Entry, t.Lease = store.Won, nil, store.Entry{}, store.Lease{Stamp: stamp}
 	case state == store.Won: // It is of an era that has ended, so anyone may override it.

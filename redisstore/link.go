@@ -187,19 +187,6 @@ func (s *subscription) dispatch(m *redis.Message) error {
 	return nil
 }
 
-// refusal names what Redis was asked for, if err says that it lacks or forbids it.
-func refusal(err error, what string) error {
-	if !replied(err) || errors.Is(err, errRefused) || unavailable(err) {
-		return err
-	}
-	for _, sign := range []string{"noperm", "notalone", "unknown", "unsupported", "not supported", "disabled", "can't run", "can't publish", "no permissions"} {
-		if strings.Contains(strings.ToLower(err.Error()), sign) {
-			return fmt.Errorf("%w: %s: %w", errRefused, what, err)
-		}
-	}
-	return err
-}
-
 // noteState logs the link's going down and coming back.
 func (l *link) noteState(err error) {
 	l.firstTry.set(err)
@@ -209,7 +196,8 @@ func (l *link) noteState(err error) {
 	switch changed := l.down.Swap(err != nil) != (err != nil); {
 	case l.node.ctx.Err() != nil:
 	case err != nil: // Each time, so that the log's limit cannot leave "up" as its last word.
-		l.store.log.Warn("larder: the link to Redis is down; local copies last MaxLag until it is back", "server", l.node.client.Options().Addr, "error", err)
+		l.store.log.Warn("larder: the link to Redis is down; local copies last MaxLag until it is back",
+			"server", l.node.client.Options().Addr, "error", err)
 	case changed:
 		l.store.log.Info("larder: the link to Redis is up", "server", l.node.client.Options().Addr)
 	}

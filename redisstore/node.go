@@ -2,15 +2,10 @@ package redisstore
 
 import (
 	"context"
-	"errors"
-	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/larder/larder/internal/clock"
 )
 
 const (
@@ -58,62 +53,4 @@ func (n *node) breakerChanged(cause error) {
 		n.link.hurry.ring()
 	}
 	n.store.cluster.suspect()
-}
-
-// bell cuts a pause short.
-type bell chan struct{}
-
-func newBell() bell { return make(bell, 1) }
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
-
-// pause sleeps for between half of d and d, so that a fleet does not retry in step. It is false if ctx ended.
-func pause(ctx context.Context, d time.Duration, hurry bell) bool {
-	return clock.SleepUnless(ctx, d-rand.N(d/2), hurry)
-}
-
-// outcome is an error or nil, which is set once and can be waited for.
-type outcome struct {
-	once sync.Once
-	done chan struct{}
-	err  error
-}
-
-func newOutcome() *outcome { return &outcome{done: make(chan struct{})} }
-
-func (o *outcome) set(err error) {
-	o.once.Do(func() {
-		o.err = err
-		close(o.done)
-	})
-}
-
-func (o *outcome) wait(ctx context.Context) error {
-	select {
-	case <-o.done:
-		return o.err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// replied reports whether err is Redis's own reply, and begins with one of the words, if any are given.
-func replied(err error, words ...string) bool {
-	if err == nil {
-		return false
-	}
-	if _, ok := errors.AsType[redis.Error](err); !ok {
-		return false
-	}
-	for _, word := range words {
-		if redis.HasErrorPrefix(err, word) {
-			return true
-		}
-	}
-	return len(words) == 0
 }

@@ -83,7 +83,8 @@ func checkClient(client redis.UniversalClient) error {
 			return nil
 		}
 	case *redis.Ring:
-		return errors.New("a *redis.Ring is not supported, because it moves keys between servers when one fails, and old values come back with it; use Cluster")
+		return errors.New("a *redis.Ring is not supported, because it moves keys between servers when one fails, " +
+			"and old values come back with it; use Cluster")
 	default:
 		return fmt.Errorf("a %T is not supported; use a *redis.Client or a *redis.ClusterClient", client)
 	}

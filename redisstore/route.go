@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 
 	"github.com/redis/go-redis/v9"
 
@@ -81,8 +80,6 @@ func (s *shelf) following(ctx context.Context, tickets []*store.Ticket, do func(
 		do(astray)
 	}
 }
-
-func wentAstray(err error) bool { return redirected(err) || errors.Is(err, errEraMoved) }
 
 // relearnSlots brings the view up to date, in time that the tickets are charged for.
 func (s *shelf) relearnSlots(ctx context.Context, tickets []*store.Ticket) {

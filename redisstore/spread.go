@@ -157,11 +157,6 @@ func (c *cluster) followRedirections(ctx context.Context, steps []step, text fun
 	}
 }
 
-// redirected reports whether err says that a slot has moved, or is moving.
-func redirected(err error) bool {
-	return replied(err, "MOVED", "ASK", "TRYAGAIN") || replied(err) && strings.Contains(err.Error(), "non local key")
-}
-
 // underWay holds the invalidations whose begin has been heard, and not their end.
 type underWay struct {
 	mu   sync.Mutex // guards open

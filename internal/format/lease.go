@@ -24,8 +24,10 @@ func ReadLease(text, storeID string, at Moment) (lease store.Lease, void string)
 	// A deadline further off than any lease runs means that Redis's clock was set back.
 	until, _ := strconv.ParseInt(deadline, 10, 64)
 	left := until - at.Millis
-	if left > 0 && left < 10*LeaseMillis && (era == at.Era || era == SetEra) && waiters != "" && !strings.ContainsAny(waiters, " \t\n\v\f\r") {
-		return store.Lease{Stamp: stamp, ForSet: era == SetEra, Watched: waiters == "1" || waiters != "0" && strings.Contains(waiters, storeID)}, ""
+	wellFormed := waiters != "" && !strings.ContainsAny(waiters, " \t\n\v\f\r")
+	if wellFormed && left > 0 && left < 10*LeaseMillis && (era == at.Era || era == SetEra) {
+		watched := waiters == "1" || waiters != "0" && strings.Contains(waiters, storeID)
+		return store.Lease{Stamp: stamp, ForSet: era == SetEra, Watched: watched}, ""
 	}
 	return lease, stamp
 }

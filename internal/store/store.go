@@ -84,7 +84,8 @@ type Shelf interface {
 	ShareHotKeys(keys []string) error
 	HotKeys(ctx context.Context, limit int) ([]string, error)
 
-	// Link is the same for all of a store's shelves, unless own is set: for a loader that reads its own cache.
+	// Link returns what a loader syncs with before it reads the cache. own is set if that is the loader's own cache.
+	// Without it, all of a store's shelves return the same Link.
 	Link(own bool) Link
 	// Cover returns, if Hearing is Sharded, Heard's time for one key, and when the last gap in its link ended.
 	Cover(key string) (heard, gap clock.Time)
@@ -149,9 +150,9 @@ type Ticket struct {
 	Corrupt bool
 	// Owed is set with Failed when the store was bypassed because the key's invalidation is undelivered.
 	Owed bool
-
 	// Refused is set with Failed when the store answered, but with an error, as when it is full.
 	Refused bool
+
 	// These are the Marks that the flight relies on. Any goroutine may read them.
 	EntryMark, LeaseMark atomic.Uint64
 
