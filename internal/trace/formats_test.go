@@ -103,6 +103,21 @@ func TestMonitorOutputOfARealServer(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	rdb := server.Client()
+	store, err := redisstore.New(rdb, redisstore.Options{})
+	must(err)
+	defer store.Close()
+	cache, err := larder.New(larder.Options[int, int]{
+		Name: "n", Store: store, TTL: time.Hour,
+		Load: func(_ context.Context, k int) (int, error) { return k, nil },
+	})
+	must(err)
+	defer cache.Close()
+	must(store.Sync(ctx))
+	// A server that lacks a script has the whole pipeline sent again, so the first read is left out of the capture.
+	_, err = cache.Get(ctx, 6)
+	must(err)
+
 	conn, err := net.Dial("tcp", server.Addr)
 	must(err)
 	defer conn.Close()
@@ -116,23 +131,12 @@ func TestMonitorOutputOfARealServer(t *testing.T) {
 	for i := range everyByte {
 		everyByte[i] = byte(i)
 	}
-	rdb := server.Client()
 	must(rdb.Set(ctx, "a", strings.Repeat("\x00", 1<<20), 0).Err())
 	must(rdb.Get(ctx, "a").Err())
 	must(rdb.MGet(ctx, `b" "c`, string(everyByte)).Err())
 	must(rdb.HMGet(ctx, "h", "f", "g").Err())
 	must(rdb.Eval(ctx, "redis.call('GET', 'scripted') return 1", nil).Err())
 
-	store, err := redisstore.New(rdb, redisstore.Options{})
-	must(err)
-	defer store.Close()
-	cache, err := larder.New(larder.Options[int, int]{
-		Name: "n", Store: store, TTL: time.Hour,
-		Load: func(_ context.Context, k int) (int, error) { return k, nil },
-	})
-	must(err)
-	defer cache.Close()
-	must(store.Sync(ctx))
 	_, err = cache.Get(ctx, 7)
 	must(err)
 
