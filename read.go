@@ -82,7 +82,7 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 }
 
 // launch runs the flights that a caller has started. The caller reads Redis itself if it can, since most flights end
-// there and a handover costs more than all the rest. What follows serves other callers too, so it is the crew's.
+// there and a handover costs more than all the rest. What follows serves other callers too, so it goes to the crew: see job.go.
 func (c *Cache[K, V]) launch(r *reader[V], flights []*flightOf[K, V]) {
 	next := job[K, V]{stage: atRedis, flights: flights}
 	hasFallback := c.opts.StaleIfError > 0 && r.hasCopy // Then the caller must be free to leave at SoftTimeout.

@@ -43,11 +43,12 @@ type ledger struct {
 
 	recentMu sync.Mutex // guards the fields below
 	recent   []delivery // oldest first
-	names    int
+	names    int        // in all of recent
 	// forgotten has, for each cache, when the latest delivery that no longer fits was made.
 	forgotten map[string]clock.Time
 }
 
+// account holds what is owed for one cache.
 type account struct {
 	debts map[target]debt
 	// wide counts, for each home, the tags and clears that have not reached it.

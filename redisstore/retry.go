@@ -66,6 +66,7 @@ func (l *ledger) retry() {
 	}
 }
 
+// beginRound returns the outcome that this round is to set, and whether the retry has nothing left to do.
 func (l *ledger) beginRound() (round *outcome, last bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -129,6 +130,7 @@ func (l *ledger) catchUp(due []payment) (err error) {
 	return err
 }
 
+// due returns a payment for each debt, in the order of the calls.
 func (l *ledger) due() (due []payment) {
 	l.mu.RLock()
 	for cache, a := range l.accounts {
@@ -189,6 +191,7 @@ func (l *ledger) update(payments []payment, change func(debt, target) debt) {
 	l.indebted.Store(len(l.accounts) > 0)
 }
 
+// close makes a last attempt to pay the debts.
 func (l *ledger) close() error {
 	l.mu.Lock()
 	l.closed = true
