@@ -26,6 +26,7 @@ var (
 var (
 	errOwnKey    = errors.New("a loader read its own key, directly or through other loaders, and would wait for itself")
 	errNotNeeded = errors.New("another flight has done the work of this refresh")
+	errUnwound   = errors.New("the caller who was reading it from Redis panicked or exited")
 	errGoexit    = errors.New("the loader called runtime.Goexit")
 )
 

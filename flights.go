@@ -26,7 +26,8 @@ type task[V any] struct {
 	tagSeq  uint64  // the tag invalidations heard when it last began
 	refresh refresh // for flights of that kind
 	// passive is set if the result is not to be kept.
-	passive bool
+	passive  bool
+	finished bool
 	// errand is nil unless values go to Redis.
 	errand     *errand
 	dependents dependents
@@ -123,6 +124,7 @@ func (c *Cache[K, V]) finish(f *flightOf[K, V], keep bool) {
 		c.endRefresh(f.Key, f.Task.refresh, r)
 		f.Task.trail.endRefresh(r.from, r.err)
 	}
+	f.Task.finished = true
 	turn := c.flights.Finish(f, func() {
 		if keep && !f.Task.passive && (r.err == nil || r.absent()) {
 			c.keep(f.Key, r)
@@ -152,6 +154,15 @@ func (c *Cache[K, V]) stillWanted(f *flightOf[K, V]) bool {
 		return true
 	}
 	return false
+}
+
+// failUnfinished follows a panic or Goexit on a caller's goroutine. The caller may recover, and nobody else would end its flights.
+func (c *Cache[K, V]) failUnfinished(flights []*flightOf[K, V]) {
+	for _, f := range flights {
+		if !f.Task.finished {
+			c.fail(f, errUnwound)
+		}
+	}
 }
 
 // waitLeft is how much longer the flight may wait to load.

@@ -101,12 +101,14 @@ func (c *Cache[K, V]) launch(r *reader[V], flights []*flightOf[K, V]) {
 // fetchAsCaller reads Redis under the caller's context, and returns what is left for the crew.
 func (c *Cache[K, V]) fetchAsCaller(r *reader[V], flights []*flightOf[K, V]) job[K, V] {
 	var slot *budget.Slot
+	unwinding := flights
+	defer func() { c.failUnfinished(unwinding) }()
 	if len(flights) == 1 && flights[0].Kind == flight.Load {
 		flights, slot = c.readOrClaim(r, flights)
 	} else {
 		flights = c.readRedis(r.ctx, flights)
 	}
-	switch {
+	switch unwinding = nil; {
 	case len(flights) == 0:
 		return job[K, V]{}
 	case slot != nil:

@@ -30,7 +30,8 @@ func (c *Cache[K, V]) readRedis(ctx context.Context, flights []*flightOf[K, V]) 
 		if !e.alone && f.Task.fallback.Load() != nil {
 			f.Task.fallback.Store(nil)
 		}
-		return e.State != store.Found || !c.useEntry(f)
+		// A caller who has given up does not stay to decode the rest of a batch.
+		return e.State != store.Found || len(flights) > 1 && ctx.Err() != nil || !c.useEntry(f)
 	})
 }
 
@@ -38,21 +39,25 @@ func (c *Cache[K, V]) readRedis(ctx context.Context, flights []*flightOf[K, V]) 
 // It returns a slot if it has won the lease with one in hand; see dispatch for when it needs none.
 func (c *Cache[K, V]) readOrClaim(r *reader[V], one []*flightOf[K, V]) (missed []*flightOf[K, V], slot *budget.Slot) {
 	e := one[0].Task.errand
+	var spare *budget.Slot
+	defer func() {
+		if spare != slot {
+			spare.Release()
+		}
+	}()
 	if c.pace.oftenMisses() && r.parent == nil && c.shelf.TakesEager() {
 		if e.Eager = c.pace.redisIsSlower(); !e.Eager && c.batchSize(one[0]) == 1 {
-			slot = c.opts.Budget.slots.TrySpare()
-			e.Eager = slot != nil
+			spare = c.opts.Budget.slots.TrySpare()
+			e.Eager = spare != nil
 		}
 	}
 	missed = c.readRedis(r.ctx, one)
-	if c.pace.noteRead(len(missed) > 0); len(missed) > 0 && holdsLease(e) {
-		c.noteMiss(e)
-		average(&c.pace.claim, clock.Now().Sub(r.began))
-	} else if slot != nil {
-		slot.Release()
-		slot = nil
+	if c.pace.noteRead(len(missed) > 0); len(missed) == 0 || !holdsLease(e) {
+		return missed, nil
 	}
-	return missed, slot
+	c.noteMiss(e)
+	average(&c.pace.claim, clock.Now().Sub(r.began))
+	return missed, spare
 }
 
 // sortMisses returns the flights that need a load. It finishes the others, or leaves them to wait for a lease.

@@ -34,6 +34,8 @@ type cluster struct {
 	detour   *batcher
 	underWay underWay
 	search   bell
+	// orphaned also cuts a backoff short. It rings only when a view stops being whole.
+	orphaned bell
 	view     atomic.Pointer[view]
 	// gaps holds, for each slot, the clock.Time until which its link may have missed messages.
 	gaps [format.SlotCount]atomic.Int64
@@ -45,7 +47,7 @@ type cluster struct {
 
 func newCluster(s *Store, client *redis.ClusterClient) *cluster {
 	c := &cluster{
-		store: s, client: client, detour: newBatcher(s.ctx, client, s.opts.Timeout), search: newBell(),
+		store: s, client: client, detour: newBatcher(s.ctx, client, s.opts.Timeout), search: newBell(), orphaned: newBell(),
 		nodes: map[*redis.Client]*node{}, claims: map[*node]claim{},
 	}
 	c.view.Store(&view{wholeUntil: clock.Now()})
@@ -62,7 +64,7 @@ func (c *cluster) start(ctx context.Context) error {
 			if err != nil {
 				c.store.log.Warn("larder: cannot list the cluster's primaries", "error", err)
 			}
-			if !pause(c.store.ctx, backoff, nil) {
+			if !pause(c.store.ctx, backoff, c.orphaned) {
 				return
 			}
 			// Even a healthy cluster is listed now and then, so that former primaries are given up.
@@ -150,7 +152,9 @@ func (c *cluster) report(n *node, lines string) {
 				_, wasLeaving := before.leaving[slot]
 				return wasLeaving || !after.seats[slot].continues(before.seats[slot])
 			})
-			c.suspect()
+			if c.suspect(); before.whole && !after.whole {
+				c.orphaned.ring()
+			}
 		}
 	}
 	// A slot on the move is invalidated on two nodes, and this heartbeat vouches for only one.
@@ -217,6 +221,20 @@ func (c *cluster) relearn(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// wholeView returns the view. If a slot has only just lost its primary it first asks who has it, since it may have changed hands.
+func (c *cluster) wholeView(ctx context.Context) *view {
+	v := c.view.Load()
+	if v.whole {
+		return v
+	}
+	ctx, cancel := context.WithTimeout(ctx, v.wholeUntil.Add(min(c.store.opts.Timeout, c.store.opts.MaxLag)).Sub(clock.Now()))
+	defer cancel()
+	for ; !v.whole && ctx.Err() == nil && !slices.ContainsFunc(v.owners, (*node).failing); v = c.view.Load() {
+		_ = c.relearn(ctx) // What is still missing will be owed.
+	}
+	return v
 }
 
 // settledView returns the view once the caches have been told of its gaps.

@@ -260,18 +260,34 @@ func TestRule11PeersExposeADeposedPrimary(t *testing.T) {
 	replica, err := f.ReplicaOf(deposed)
 	check(t, err)
 	others := slices.DeleteFunc(slices.Clone(f.Servers), func(s *redisproc.Server) bool { return s == deposed })
+	ids := map[*redisproc.Server]any{}
+	for _, s := range f.Servers {
+		ids[s], _ = s.Do("cluster", "myid")
+	}
+	// Newer servers tell their peers whom they have forgotten, so each side forgets while the other is frozen.
 	for _, s := range others {
-		id, _ := s.Do("cluster", "myid")
-		_, err = deposed.Do("cluster", "forget", id)
+		check(t, s.Freeze())
+	}
+	for _, s := range others {
+		_, err = deposed.Do("cluster", "forget", ids[s])
 		check(t, err)
+	}
+	check(t, deposed.Freeze())
+	for _, s := range others {
+		check(t, s.Thaw())
 	}
 	_, err = replica.Do("cluster", "failover", "takeover")
 	check(t, err)
-	id, _ := replica.Do("cluster", "myid")
-	eventually(t, "a peer to hear of it", func() bool {
-		slots, _ := f.shards[1].Do("cluster", "slots")
-		return slices.ContainsFunc(slots.([]any), func(r any) bool { return r.([]any)[2].([]any)[2] == id })
-	})
+	for _, s := range others {
+		eventually(t, "each peer to hear of it", func() bool {
+			slots, _ := s.Do("cluster", "slots")
+			return slices.ContainsFunc(slots.([]any), func(r any) bool { return r.([]any)[2].([]any)[2] == ids[replica] })
+		})
+	}
+	for _, s := range others {
+		_, _ = s.Do("cluster", "forget", ids[deposed]) // It may have been told to already.
+	}
+	check(t, deposed.Thaw())
 	f.write(key, "v1")
 
 	_ = a.store.Sync(t.Context()) // It fails if the client has asked the deposed node for the list of primaries.

@@ -108,7 +108,7 @@ func (q *request) addTo(p *batch, r route, join bool) {
 	switch {
 	case q.script == nil:
 	case join:
-		q.join(p.jointOf(q.script), q.key, q.args[:]...)
+		q.join(p.jointOf(q.script, q.bytes), q.key, q.args[:]...)
 		p.size++
 	default:
 		q.join(&joint{script: q.script}, q.key, q.args[:]...)

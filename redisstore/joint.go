@@ -24,6 +24,7 @@ type jointScript struct {
 type joint struct {
 	script     *jointScript
 	keys, args []any
+	bytes      int
 	cmd        *redis.Cmd
 }
 
@@ -65,13 +66,12 @@ func (j *joint) command() *redis.Cmd {
 	return j.cmd
 }
 
-func (p *batch) jointOf(script *jointScript) *joint {
-	for _, j := range p.joints {
-		if j.script == script {
-			return j
-		}
+// jointOf returns a run with room for so many bytes. Redis serves nobody else during a run, so each is kept short.
+func (p *batch) jointOf(script *jointScript, bytes int) *joint {
+	i := slices.IndexFunc(p.joints, func(j *joint) bool { return j.script == script && j.bytes+bytes <= maxBatchBytes })
+	if i < 0 {
+		i, p.joints = len(p.joints), append(p.joints, &joint{script: script})
 	}
-	j := &joint{script: script}
-	p.joints = append(p.joints, j)
-	return j
+	p.joints[i].bytes += bytes
+	return p.joints[i]
 }

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"crypto/rand"
 	"strconv"
 	"testing"
 	"time"
@@ -209,4 +210,37 @@ func TestLongRoundTripGetsMorePipelinesUpToALimit(t *testing.T) {
 	}
 	send(worthSending)
 	equal(t, "pipelines", workers(), maxWorkers)
+}
+
+func TestLargeFillsAreSeparateRuns(t *testing.T) {
+	f := newFleet(t)
+	noise := make([]byte, maxBatchBytes*2/3)
+	_, _ = rand.Read(noise) // It never fails.
+	a := f.start(func(o *options) {
+		o.LoadMany = func(context.Context, []string) (map[string]string, error) {
+			return map[string]string{"a": string(noise), "b": string(noise), "small": "v"}, nil
+		}
+	})
+	_, err := a.GetMany(t.Context(), []string{"a", "b", "small"})
+	check(t, err)
+	equal(t, "runs of the fill", len(a.sent(runs(fillScript))), 2)
+}
+
+func TestFullRedisFailsOnlyTheCacheWithNoEra(t *testing.T) {
+	f := newFleet(t)
+	f.write("k", "v")
+	f.start().wantGet("k", "v")
+	a := f.start()
+	fresh := open(t, a.store, options{Name: "fresh", Load: f.load})
+	check(t, f.redis.ConfigSet(t.Context(), "maxmemory", "1").Err())
+
+	release := a.occupy()
+	calls := []*call{begin(t, func() (string, error) { return fresh.Get(t.Context(), "k") }), a.startGet("k")}
+	eventually(t, "the reads to be queued", func() bool { return a.queued(reads) == 2 })
+	release()
+	for _, c := range calls {
+		c.want("v")
+	}
+	equal(t, "Redis hits of the cache that has an era", a.Stats().RedisHits, 1)
+	equal(t, "refusals of the other", fresh.Stats().RefusedLeases, 1)
 }

@@ -50,7 +50,7 @@ type part struct {
 // spread delivers an invalidation of up to namesPerMessage names, and adds what it misses to short.
 // Of tags and clears it visits only the given homes.
 func (c *cluster) spread(ctx context.Context, inv invalidation, homes homeSet, short *shortfall) {
-	s, v, began := c.store, c.view.Load(), clock.Now()
+	s, v, began := c.store, c.wholeView(ctx), clock.Now()
 	parts, astray := map[*node]*part{}, []step(nil)
 	for _, st := range c.stepsOf(inv, homes, v) {
 		seat := v.seats[format.SlotOf(st.record)]
