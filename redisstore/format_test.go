@@ -227,7 +227,7 @@ func TestOversizeValueReachesCallersButNotRedis(t *testing.T) {
 func TestDecompressionIsCapped(t *testing.T) {
 	const limit = 1 << 10
 	for size, ok := range map[int]bool{format.MaxExpansion*limit - 1: true, format.MaxExpansion * limit: false} {
-		data := s2.Encode(nil, make([]byte, size))
+		data := s2.EncodeSnappy(nil, make([]byte, size))
 		h := format.Header{Form: format.FormSnappy, Checksum: int64(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)))}
 		_, err := format.Unpack(h, string(data), limit, func(int64) clock.Time { return 0 })
 		equal(t, fmt.Sprint("opens at ", size), err == nil, ok)
