@@ -2,10 +2,13 @@ package value
 
 import (
 	"bytes"
+	"database/sql"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"math/big"
 	"net/netip"
+	"net/url"
 	"reflect"
 	"runtime"
 	"strings"
@@ -242,5 +245,30 @@ func TestFingerprint(t *testing.T) {
 	// A change here empties every user's Redis tier on upgrade.
 	if got, want := Fingerprint[product](), "14473e3af392fcb2"; got != want {
 		t.Errorf("fingerprint = %s, want %s", got, want)
+	}
+}
+
+// If a Go release changes one of these, upgrading Go empties the Redis tier of each cache that holds the type.
+func TestFingerprintsDoNotDependOnTheGoRelease(t *testing.T) {
+	for _, c := range []struct{ name, got, want string }{
+		{"json.RawMessage", Fingerprint[json.RawMessage](), "6fc6e8a7ccf69c28"},
+		{"json.RawMessage, embedded", Fingerprint[struct{ json.RawMessage }](), "c00e6fe159289ea4"},
+		{"json.RawMessage, as a type argument", Fingerprint[sql.Null[json.RawMessage]](), "877e24e9afac041e"},
+		{"json.Number", Fingerprint[json.Number](), "65c2bffcdfc94f29"},
+		{"url.URL", Fingerprint[url.URL](), "dda359093fd3b26e"},
+		{"netip.Addr", Fingerprint[netip.Addr](), "a550e2130d30f7d5"},
+		{"netip.Prefix", Fingerprint[netip.Prefix](), "c7baa1b50d5a127c"},
+		{"netip.AddrPort", Fingerprint[netip.AddrPort](), "975c7c2462a73079"},
+		{"big.Int", Fingerprint[big.Int](), "dbcb9fb20d1ad7da"},
+		{"big.Rat", Fingerprint[big.Rat](), "688a89471beeee2a"},
+		{"big.Float", Fingerprint[big.Float](), "988d87d852af75ec"},
+		{"time.Time", Fingerprint[time.Time](), "27ead87190149bca"},
+		{"*time.Location", Fingerprint[*time.Location](), "0c1576e56a596f33"},
+		{"sql.NullTime", Fingerprint[sql.NullTime](), "73abf0466732684c"},
+		{"sql.NullString", Fingerprint[sql.NullString](), "7c1002e220963dd9"},
+	} {
+		if c.got != c.want {
+			t.Errorf("%s: fingerprint = %s, want %s", c.name, c.got, c.want)
+		}
 	}
 }

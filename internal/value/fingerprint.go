@@ -3,9 +3,11 @@ package value
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"io"
 	"reflect"
+	"strings"
 )
 
 // Fingerprint returns a digest of V's shape: the names of its types, and the
@@ -25,7 +27,7 @@ func (p *plan) describe(w io.Writer, seen map[*plan]int) {
 		return
 	}
 	seen[p] = len(seen)
-	write(p.typ.Kind(), p.typ.Name(), p.len, p.kind == kindTime)
+	write(p.typ.Kind(), stableName(p.typ), p.len, p.kind == kindTime)
 	if p.kind == kindOpaque {
 		write(p.typ)
 	}
@@ -46,4 +48,12 @@ func (p *plan) describe(w io.Writer, seen map[*plan]int) {
 		part.describe(w, seen)
 	}
 	write("end")
+}
+
+// stableName returns t's name, with one spelling for json.RawMessage, which Go 1.27 made an alias of jsontext.Value.
+func stableName(t reflect.Type) string {
+	if t == reflect.TypeFor[json.RawMessage]() {
+		return "RawMessage"
+	}
+	return strings.ReplaceAll(t.Name(), "encoding/json/jsontext.Value", "encoding/json.RawMessage") // in type arguments
 }
