@@ -45,8 +45,9 @@ type batcher struct {
 	workers     int
 	mostWorkers int
 	// roundTrip follows the shortest recent one, since the others include Redis's backlog.
-	roundTrip time.Duration
-	released  int // the size of the latest batch to end
+	roundTrip  time.Duration
+	latestTrip time.Duration
+	released   int // the size of the latest batch to end
 	stopwatch
 }
 
@@ -101,6 +102,10 @@ func (b *batcher) roomForMore() bool {
 	if b.workers >= b.mostWorkers || b.roundTrip < longRoundTrip || b.workers > len(b.running) {
 		return false
 	}
+	// It may need a new connection, which takes several round trips. Timing out in those would open the breaker.
+	if b.latestTrip > b.timeout/8 {
+		return false
+	}
 	bytes := 0
 	for _, p := range b.running {
 		bytes += p.bytes
@@ -151,8 +156,8 @@ func (b *batcher) finish(p *batch, outage error) bool {
 		b.running = slices.Delete(b.running, i, i+1)
 	}
 	if outage == nil {
-		b.silence, b.released = 0, p.size
-		b.roundTrip = min(clock.Now().Sub(p.sent), b.roundTrip+b.roundTrip/16+longRoundTrip/16)
+		b.silence, b.released, b.latestTrip = 0, p.size, clock.Now().Sub(p.sent)
+		b.roundTrip = min(b.latestTrip, b.roundTrip+b.roundTrip/16+longRoundTrip/16)
 	}
 	b.mu.Unlock()
 	if i < 0 {

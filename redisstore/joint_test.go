@@ -212,6 +212,24 @@ func TestLongRoundTripGetsMorePipelinesUpToALimit(t *testing.T) {
 	equal(t, "pipelines", workers(), maxWorkers)
 }
 
+func TestSlowServerGetsNoPipelineThatCouldNotConnectInTime(t *testing.T) {
+	f := newFleet(t)
+	client := f.server.Client()
+	w, b := newWire(t, client), newBatcher(t.Context(), client, time.Hour)
+	b.roundTrip, b.latestTrip = time.Millisecond, b.timeout/2
+	for range minWorkers {
+		held := w.holdRequest(anything)
+		b.send(nil, 0, redis.NewCmd(t.Context(), "ping"))
+		held.await()
+	}
+	for range worthSending {
+		b.send(nil, 0, redis.NewCmd(t.Context(), "ping"))
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	equal(t, "pipelines", b.workers, minWorkers)
+}
+
 func TestLargeFillsAreSeparateRuns(t *testing.T) {
 	f := newFleet(t)
 	noise := make([]byte, maxBatchBytes*2/3)

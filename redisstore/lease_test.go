@@ -34,7 +34,7 @@ func TestFleetLoadsAColdKeyOnce(t *testing.T) {
 }
 
 func TestFillWakesOnlyThoseWhoWait(t *testing.T) {
-	for _, waiters := range []int{0, 2, 40} {
+	for _, waiters := range []int{0, 3, 4, 10} {
 		t.Run(strconv.Itoa(waiters), func(t *testing.T) {
 			f := newFleet(t)
 			all, events := f.startMany(2+waiters), "larder:#events:0"
@@ -50,7 +50,7 @@ func TestFillWakesOnlyThoseWhoWait(t *testing.T) {
 				want = append(want, events+":"+p.store.id)
 				eventually(t, "the waiter to be listed", func() bool { return len(p.sent(runs(watchScript))) > 0 || len(p.sent(reads)) > 1 })
 			}
-			if waiters == 40 {
+			if waiters > 3 {
 				want = []string{events}
 			}
 			load.open()

@@ -38,7 +38,7 @@ local function standing(stampOrToken)
 end
 
 -- A lease lists the stores that wait for it, so that a wake-up does not cost a message to each process of the fleet.
--- '0' is none. Past about 30 the list becomes '1', which is everyone.
+-- '0' is none. A fourth waiter shows a herd, and makes it '1', which is everyone: the rest then need not sign up.
 local function watch(lease, store)
   local waiters = lease.waiters
   if waiters == '0' then
@@ -46,7 +46,7 @@ local function watch(lease, store)
   elseif waiters == '1' or string.find(waiters, store, 1, true) then
     return
   else
-    waiters = #waiters < 512 and waiters .. ',' .. store or '1'
+    waiters = string.find(waiters, ',.*,') and '1' or waiters .. ',' .. store
   end
   saveLease(integer(lease.deadline), lease.stamp, lease.era, waiters)
 end
