@@ -156,7 +156,8 @@ func (b *batcher) finish(p *batch, outage error) bool {
 		b.running = slices.Delete(b.running, i, i+1)
 	}
 	if outage == nil {
-		b.silence, b.released, b.latestTrip = 0, p.size, clock.Now().Sub(p.sent)
+		b.silence, b.slow = 0, p.strikes >= ticksPerTimeout/4
+		b.released, b.latestTrip = p.size, clock.Now().Sub(p.sent)
 		b.roundTrip = min(b.latestTrip, b.roundTrip+b.roundTrip/16+longRoundTrip/16)
 	}
 	b.mu.Unlock()

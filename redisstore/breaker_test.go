@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder"
+	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/netfault"
 	"github.com/larder/larder/internal/testserver"
 )
@@ -137,6 +138,37 @@ func (c *slowConn) Read(p []byte) (int, error) {
 func (c *slowConn) Write(p []byte) (int, error) {
 	pace(&c.written, len(p))
 	return c.Conn.Write(p)
+}
+
+func TestReadersTimeRunsOnFromOneLateBatchIntoTheNext(t *testing.T) {
+	f := newFleet(t)
+	client := f.server.Client()
+	w, b := newWire(t, client), newBatcher(t.Context(), client, 7*time.Minute)
+	// counted passes ticks while a batch of that size is in flight, and reports whether its sender paid for the first.
+	counted := func(bytes, ticks int) bool {
+		held := w.holdRequest(anything)
+		p := b.send(nil, bytes, redis.NewCmd(t.Context(), "ping"))
+		held.await()
+		b.mu.Lock()
+		if bytes == 0 {
+			p.sent -= clock.Time(time.Second)
+		}
+		for range ticks {
+			b.advance()
+		}
+		paid := b.tick != p.tick
+		b.mu.Unlock()
+		held.open()
+		check(t, p.wait(t.Context()))
+		return paid
+	}
+	const small, large = 1 << 29, 1<<31 - 1 // They are due in 27 s and 107 s, either side of a quarter of the timeout.
+	equal(t, "a batch in its time", counted(small, 1), false)
+	equal(t, "a late batch", counted(0, ticksPerTimeout/4), true)
+	equal(t, "a batch in its time, after a late one", counted(small, 1), true)
+	equal(t, "a batch in its time, after another", counted(small, 1), false)
+	equal(t, "a late batch", counted(0, ticksPerTimeout/4), true)
+	equal(t, "a large batch in its time, after a late one", counted(large, 1), false)
 }
 
 // This and the next do not run in parallel, since they keep the processors busy.
