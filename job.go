@@ -32,6 +32,17 @@ func (c *Cache[K, V]) run(j job[K, V]) {
 	}
 }
 
+// handOver gives the crew flights that their caller has had to itself until now.
+func (c *Cache[K, V]) handOver(j job[K, V]) {
+	if len(j.flights) == 0 {
+		return
+	}
+	for _, f := range j.flights {
+		f.Share()
+	}
+	c.crew.Go(j)
+}
+
 // goFetch has the crew run one flight from its beginning.
 func (c *Cache[K, V]) goFetch(f *flightOf[K, V]) {
 	c.crew.Go(job[K, V]{stage: atRedis, flights: []*flightOf[K, V]{f}})

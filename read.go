@@ -13,7 +13,7 @@ import (
 //
 //	Step               Begins in      Details in
 //	copy               Get, read      lookup.go, copies.go
-//	flight             read           lookup.go, flights.go
+//	flight             boardAll       lookup.go, flights.go
 //	Redis              launch, fetch  redis.go
 //	slot               dispatch       slots.go, gather.go
 //	lease, load, fill  leaseAndLoad   lease.go, load.go, fill.go
@@ -50,18 +50,8 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 	r.tagSeq = c.tagLog.Seq()
 
 	for again := true; again; {
-		r.began, r.misses, r.coalesced, again = clock.Now(), 0, 0, false
-		var started []*flightOf[K, V]
-		for i := range lookups {
-			if l := &lookups[i]; !l.answered() && !c.answerFromMemory(&r, l) && c.board(&r, l) {
-				started = append(started, l.flight)
-			}
-		}
-		c.counters.localMisses.Add(r.misses)
-		if r.coalesced > 0 {
-			c.counters.coalesced.Add(r.coalesced)
-		}
-		if len(started) > 0 {
+		r.began, again = clock.Now(), false
+		if started := c.boardAll(&r, lookups); len(started) > 0 {
 			c.launch(&r, started)
 		}
 
@@ -81,6 +71,28 @@ func (c *Cache[K, V]) read(ctx context.Context, lookups []lookup[K, V], kind fli
 	}
 }
 
+// boardAll answers the lookups that have copies, and gives the rest flights. It returns those that the caller must run.
+func (c *Cache[K, V]) boardAll(r *reader[V], lookups []lookup[K, V]) (started []*flightOf[K, V]) {
+	unwinding := true
+	defer func() {
+		if unwinding { // The user's code panicked at a later key, and others may be waiting for the earlier ones.
+			c.handOver(job[K, V]{stage: atRedis, flights: started})
+		}
+	}()
+	r.misses, r.coalesced = 0, 0
+	for i := range lookups {
+		if l := &lookups[i]; !l.answered() && !c.answerFromMemory(r, l) && c.board(r, l) {
+			started = append(started, l.flight)
+		}
+	}
+	unwinding = false
+	c.counters.localMisses.Add(r.misses)
+	if r.coalesced > 0 {
+		c.counters.coalesced.Add(r.coalesced)
+	}
+	return started
+}
+
 // launch runs the flights that a caller has started. The caller reads Redis itself if it can, since most flights end
 // there and a handover costs more than all the rest. What follows serves other callers too, so it goes to the crew: see job.go.
 func (c *Cache[K, V]) launch(r *reader[V], flights []*flightOf[K, V]) {
@@ -89,13 +101,7 @@ func (c *Cache[K, V]) launch(r *reader[V], flights []*flightOf[K, V]) {
 	if c.opts.usesRedis() && len(flights) <= maxReadBatch && !hasFallback {
 		next = c.fetchAsCaller(r, flights)
 	}
-	if len(next.flights) == 0 {
-		return
-	}
-	for _, f := range next.flights {
-		f.Share()
-	}
-	c.crew.Go(next)
+	c.handOver(next)
 }
 
 // fetchAsCaller reads Redis under the caller's context, and returns what is left for the crew.

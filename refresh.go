@@ -64,12 +64,12 @@ func (c *Cache[K, V]) startRefresh(r *reader[V], key K, purpose refresh) {
 	}
 	f.Task.refresh, f.Task.trail = purpose, nil
 	if _, role := c.flights.Start(f, 0, func() bool { return c.superseded(f) }); role == flight.Started {
+		c.refreshes.Add(1)
+		c.counters.refreshes.Add(1)
+		defer c.goFetch(f) // Even if the user's tracer panics.
 		if o := c.observer.Get(); o != nil {
 			f.Task.trail = newTrail(o.Refresh(r.ctx, c.opts.Name))
 		}
-		c.refreshes.Add(1)
-		c.counters.refreshes.Add(1)
-		c.goFetch(f)
 	}
 }
 

@@ -40,6 +40,25 @@ func TestCallerThatUnwindsLeavesTheKeyReadable(t *testing.T) {
 	a.wantGet("k", "v")
 }
 
+func TestBatchThatUnwindsLeavesItsEarlierKeysReadable(t *testing.T) {
+	f := newFleet(t)
+	f.write("a", "v")
+	var calls atomic.Int32
+	a := f.start(func(o *options) {
+		o.LoadContext = func(ctx context.Context) context.Context {
+			if calls.Add(1) == 2 {
+				runtime.Goexit()
+			}
+			return ctx
+		}
+	})
+	begin(t, func() (string, error) {
+		_, err := a.GetMany(t.Context(), []string{"a", "b"})
+		return "", err
+	}).want("")
+	a.startGet("a").want("v")
+}
+
 func TestCallerWhoGivesUpDecodesNoMore(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	later := newGate(t)
