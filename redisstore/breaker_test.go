@@ -15,7 +15,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/larder/larder"
-	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/netfault"
 	"github.com/larder/larder/internal/testserver"
 )
@@ -143,32 +142,30 @@ func (c *slowConn) Write(p []byte) (int, error) {
 func TestReadersTimeRunsOnFromOneLateBatchIntoTheNext(t *testing.T) {
 	f := newFleet(t)
 	client := f.server.Client()
-	w, b := newWire(t, client), newBatcher(t.Context(), client, 7*time.Minute)
-	// counted passes ticks while a batch of that size is in flight, and reports whether its sender paid for the first.
-	counted := func(bytes, ticks int) bool {
+	w, b := newWire(t, client), newBatcher(t.Context(), client, time.Hour)
+	// paid passes ticks while a batch that seems so large is in flight, and reports whether its sender paid for any.
+	paid := func(cmds, bytes, ticks int) bool {
 		held := w.holdRequest(anything)
 		p := b.send(nil, bytes, redis.NewCmd(t.Context(), "ping"))
 		held.await()
 		b.mu.Lock()
-		if bytes == 0 {
-			p.sent -= clock.Time(time.Second)
-		}
+		p.size, p.sent = cmds, p.sent.Add(-time.Second)
 		for range ticks {
 			b.advance()
 		}
-		paid := b.tick != p.tick
+		passed := b.tick != p.tick
 		b.mu.Unlock()
 		held.open()
 		check(t, p.wait(t.Context()))
-		return paid
+		return passed
 	}
-	const small, large = 1 << 29, 1<<31 - 1 // They are due in 27 s and 107 s, either side of a quarter of the timeout.
-	equal(t, "a batch in its time", counted(small, 1), false)
-	equal(t, "a late batch", counted(0, ticksPerTimeout/4), true)
-	equal(t, "a batch in its time, after a late one", counted(small, 1), true)
-	equal(t, "a batch in its time, after another", counted(small, 1), false)
-	equal(t, "a late batch", counted(0, ticksPerTimeout/4), true)
-	equal(t, "a large batch in its time, after a late one", counted(large, 1), false)
+	const many, large = 1 << 22, 1 << 30 // Either gives a batch most of a minute.
+	equal(t, "many commands in their time", paid(many, 0, 1), false)
+	equal(t, "a late batch", paid(1, 0, ticksPerTimeout/4), true)
+	equal(t, "many commands in their time, after a late batch", paid(many, 0, 1), true)
+	equal(t, "the same again", paid(many, 0, 1), false)
+	equal(t, "a late batch", paid(1, 0, ticksPerTimeout/4), true)
+	equal(t, "a large value in its time, after a late batch", paid(1, large, 1), false)
 }
 
 // This and the next do not run in parallel, since they keep the processors busy.

@@ -28,8 +28,8 @@ type stopwatch struct {
 	ticking bool
 	tick    *tick // the next one
 	silence int   // ticks since the node last answered
-	// slow is set if the latest batch to be answered was well overdue. Readers' time then runs on from the start
-	// of the next, unless that is large. Otherwise one who waits through several would gain a tick with each.
+	// slow is set if the latest batch to be answered was well overdue. Readers then get no extra time
+	// for the number of commands in the next, or one who waits through several would gain a tick with each.
 	slow    bool
 	probing bool
 	alive   clock.Time // when the latest probe to be answered was sent
@@ -89,10 +89,10 @@ func (b *batcher) advance() (lost, queued []*batch) {
 	b.silence++
 	now, late, dead := clock.Now(), false, b.silence >= ticksPerTimeout
 	b.running = slices.DeleteFunc(b.running, func(p *batch) bool {
-		due := time.Duration(p.bytes)*timePerByte + time.Duration(p.size)*timePerCmd
-		if now.Sub(p.sent) > due {
+		switch overdue := now.Sub(p.sent) - time.Duration(p.bytes)*timePerByte; {
+		case overdue > time.Duration(p.size)*timePerCmd:
 			p.strikes, late = p.strikes+1, true
-		} else if b.slow && due < b.timeout/4 {
+		case overdue > 0 && b.slow:
 			late = true
 		}
 		doubt := p.strikes == 0 && b.silence >= ticksPerTimeout/8 || p.strikes >= ticksPerTimeout/4 && b.alive < p.sent

@@ -40,6 +40,7 @@ var mutants = []mutant{
 	{"TestEagerReadIsFenced", "", "redisstore/lua/fill.lua", "local lease = standing(stamp)", "local lease = ' 0'"},
 	{"TestLargeFillsAreSeparateRuns", "", "redisstore/joint.go", " && j.bytes+bytes <= maxBatchBytes", ""},
 	{"TestCallerThatUnwinds", "", "flights.go", "!f.Task.finished", "false"},
+	{"TestReadersTimeRunsOn", "", "redisstore/stopwatch.go", "overdue > 0 && b.slow", "false"},
 	{"TestCallerWhoGivesUpDecodesNoMore", "", "redis.go", "len(flights) > 1 && ctx.Err() != nil || ", ""},
 	{"TestStaleEntryInRedis", "", "lookup.go", " || l.flight.Detached()", ""},
 	{"TestRefreshThatFindsTheKeyGoneRemovesItFromRedis", "", "redisstore/lua/release.lua", "outdates == '1'", "false"},
