@@ -28,10 +28,14 @@ type Codec[V any] interface {
 //
 // JSON loses data without an error, so a value read from Redis can differ from
 // the one that was loaded. It drops unexported fields, shadowed fields, fields
-// tagged "-" and whatever a MarshalJSON method leaves out. It replaces invalid
-// UTF-8, turns numbers in an any into float64 and structs in an any into maps,
-// forgets a time's zone name, and with omitempty turns empty into nil. NaN and
-// infinities are errors.
+// tagged "-" and whatever a marshaling method leaves out, even one that is
+// promoted from an embedded field. It replaces invalid UTF-8, turns numbers in
+// an any into float64 and structs in an any into maps, forgets a time's zone
+// name, and with omitempty turns empty into nil. NaN and infinities are errors.
+//
+// The output follows the Go release. From Go 1.27, MarshalJSONTo and AppendText
+// count as marshaling methods, and json.Number has one. If V uses them, change
+// [Options.Version] when you upgrade Go.
 func JSON[V any]() Codec[V] { return jsonCodec[V]{} }
 
 type jsonCodec[V any] struct{}
