@@ -71,7 +71,8 @@ func (c *Cache[K, V]) catchUp(ctx context.Context, parent *loadScope) clock.Time
 	own := parent.work.belongsTo(c)
 	run := parent.sync(c.shelf.Link(own))
 	// On a cluster, a loader that reads its own cache must also wait for the invalidations that are under way.
-	if !isClosed(run.done) && (!own || !c.hearing.Sharded) {
+	patient := own && c.hearing.Sharded
+	if !isClosed(run.done) && !patient {
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, run.began.Add(maxCatchUp).Sub(clock.Now()))
 		defer cancel()
@@ -83,13 +84,19 @@ func (c *Cache[K, V]) catchUp(ctx context.Context, parent *loadScope) clock.Time
 		}
 	case <-ctx.Done():
 	}
-	return parent.began
+	switch {
+	case !patient:
+		return parent.began
+	case isClosed(run.done):
+		return run.ended // What was read during the wait may be from between two steps.
+	}
+	return clock.Now()
 }
 
 type linkSync struct {
-	began clock.Time
-	done  chan struct{}
-	err   error
+	began, ended clock.Time
+	done         chan struct{}
+	err          error
 }
 
 func (s *linkSync) wait() error {
@@ -114,6 +121,7 @@ func (s *loadScope) sync(link store.Link) *linkSync {
 		ctx, cancel := context.WithTimeout(s.life, maxSyncWait)
 		defer cancel()
 		run.err = link.Sync(ctx)
+		run.ended = clock.Now()
 	}()
 	return run
 }

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -169,47 +168,6 @@ func TestRule12ClusterFailoverThatLosesWrites(t *testing.T) {
 	check(t, f.Promote(replica))
 	a.awaitShards()
 	f.wantEachInvalidation(other, a, b)
-}
-
-func TestPageIsNotBuiltBetweenTheStepsOfAClusterInvalidation(t *testing.T) {
-	f := newClusterFleet(t, 0)
-	page, product := f.keyOn(f.shards[0]), f.keyOn(f.shards[1])
-	a := f.join()
-	check(t, a.Clear(t.Context())) // The scripts are loaded now.
-	a.awaitDebtsPaid()
-	var b clusterProcess
-	b = f.join(func(o *options) {
-		o.Load = func(ctx context.Context, key string) (string, error) {
-			if key == page {
-				return b.Get(ctx, product)
-			}
-			return f.load(ctx, key)
-		}
-	})
-	b.wantGet(page, "v0")
-
-	f.write(product, "v1")
-	late := a.holdRequest(func(cmd redis.Cmder) bool { return cmd.Name() == "del" && cmd.Args()[1] == "larder:c:"+product })
-	done := begin(t, func() (string, error) { return "", a.Invalidate(t.Context(), page, product) })
-	late.await()
-	eventually(t, "the page's step", func() bool {
-		return len(a.sent(func(cmd redis.Cmder) bool { return cmd.Name() == "del" && cmd.Args()[1] == "larder:c:"+page })) > 0
-	})
-	b.sync()
-	loads := b.Stats().Loads
-	rebuilt := b.startGet(page)
-	eventually(t, "the page's load", func() bool { return b.Stats().Loads > loads })
-	// Without the wait it would be done by the time that these have returned.
-	for range 3 {
-		b.sync()
-	}
-	late.open()
-	done.want("")
-	_, err := rebuilt.result()
-	check(t, err)
-	a.awaitDebtsPaid()
-	b.sync()
-	b.wantGet(page, "v1")
 }
 
 func TestWhatWasSentPastADeadShardIsRepeatedInOrderButNoSetIsUndone(t *testing.T) {

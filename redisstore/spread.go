@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -161,6 +163,8 @@ func (c *cluster) followRedirections(ctx context.Context, steps []step, text fun
 type underWay struct {
 	mu   sync.Mutex // guards open
 	open map[opening]ending
+	// ended counts the ends that have been heard.
+	ended atomic.Uint64
 }
 
 // opening with no cache stands for whatever began while the node's link had a gap.
@@ -181,6 +185,7 @@ func (u *underWay) note(n *node, m format.Message) {
 	defer u.mu.Unlock()
 	key, now := opening{n, m.Cache, m.Body}, clock.Now()
 	if m.Verb == format.VerbEnd {
+		u.ended.Add(1)
 		if e, ok := u.open[key]; ok {
 			close(e.heard)
 			delete(u.open, key)
@@ -195,8 +200,8 @@ func (u *underWay) note(n *node, m format.Message) {
 	u.open[key] = ending{make(chan struct{}), now.Add(maxEndWait)}
 }
 
-// await waits for the end of those of the cache, and reports whether there were any.
-func (u *underWay) await(ctx context.Context, cache string) bool {
+// await waits for the end of those of the cache, and reports whether there were any, or any has ended since the count was taken.
+func (u *underWay) await(ctx context.Context, cache string, ended uint64) bool {
 	var ends []ending
 	u.mu.Lock()
 	for key, e := range u.open {
@@ -215,7 +220,7 @@ func (u *underWay) await(ctx context.Context, cache string) bool {
 		}
 		cancel()
 	}
-	return len(ends) > 0
+	return len(ends) > 0 || u.ended.Load() != ended
 }
 
 // ownLink is the link as a loader needs it to read its own cache on a cluster.
@@ -223,8 +228,15 @@ type ownLink struct{ shelf *shelf }
 
 func (l ownLink) Sync(ctx context.Context) error {
 	s := l.shelf.store
+	began, ended := clock.Now(), s.cluster.underWay.ended.Load()
 	err := s.Sync(ctx)
-	if s.cluster.underWay.await(ctx, l.shelf.spec.Name) {
+	// A primary that can take the fill, but was not heard, may have announced a begin.
+	if err != nil && slices.ContainsFunc(s.cluster.view.Load().owners, func(n *node) bool {
+		return n.breaker.err() == nil && clock.Time(n.heard.Load()) < began
+	}) {
+		clock.Sleep(ctx, began.Add(maxEndWait).Sub(clock.Now()))
+	}
+	if s.cluster.underWay.await(ctx, l.shelf.spec.Name, ended) {
 		err = s.Sync(ctx)
 	}
 	return err
