@@ -42,11 +42,11 @@ func (c *Cache[K, V]) load(flights []*flightOf[K, V], slot *budget.Slot) {
 	for _, f := range flights {
 		c.begin(f, began)
 	}
-	if leased := ticketsOf(flights, holdsLease); len(leased) > 0 {
-		call.stopRenewing = c.shelf.Renew(leased)
+	if call.leased = ticketsOf(flights, holdsLease); len(call.leased) > 0 {
+		call.stopRenewing = c.shelf.Renew(call.leased)
 	}
 	if c.opts.ReplicaLag > 0 && c.shelf != nil {
-		call.heardAll = call.sync(c.shelf.Link(false))
+		call.heardAll = call.sync(c.shelf.Link(nil))
 	}
 	if !c.watchdog.Start(&call.watch, call, began) {
 		slot.Release()

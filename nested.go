@@ -37,11 +37,12 @@ const (
 // loadScope is the context of one call of a loader.
 type loadScope struct {
 	loadContext
-	scope scope
-	bound atomic.Int64 // a clock.Time: the earliest among the values that it has read
-	began clock.Time
-	slot  *budget.Slot
-	work  interface {
+	scope  scope
+	bound  atomic.Int64 // a clock.Time: the earliest among the values that it has read
+	began  clock.Time
+	slot   *budget.Slot
+	leased []*store.Ticket
+	work   interface {
 		belongsTo(cache any) bool
 		isBatch() bool
 		relation(cache, key any) relation
@@ -60,6 +61,8 @@ func (s *loadScope) Value(key any) any {
 	return s.loadContext.Value(key)
 }
 
+func (s *loadScope) Leased() []*store.Ticket { return s.leased }
+
 // catchUp prepares a read under parent, and returns how recently a copy or a flight must have begun to serve it.
 //
 // One Sync serves the whole load. A write that it misses is invalidated after the
@@ -68,10 +71,13 @@ func (c *Cache[K, V]) catchUp(ctx context.Context, parent *loadScope) clock.Time
 	if parent == nil || c.shelf == nil {
 		return 0
 	}
-	own := parent.work.belongsTo(c)
+	var own store.Load
+	if parent.work.belongsTo(c) {
+		own = parent
+	}
 	run := parent.sync(c.shelf.Link(own))
 	// On a cluster, a loader that reads its own cache must also wait for the invalidations that are under way.
-	patient := own && c.hearing.Sharded
+	patient := own != nil && c.hearing.Sharded
 	if !isClosed(run.done) && !patient {
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, run.began.Add(maxCatchUp).Sub(clock.Now()))

@@ -55,7 +55,7 @@ func (c *Cache[K, V]) setAndAnnounce(ctx context.Context, key K, r *result[V]) e
 	// Messages of earlier writes must be heard before the copy is stored, and those of later ones after.
 	// If they are slow in coming, that costs the copy and no more.
 	syncCtx, cancel := context.WithTimeout(ctx, maxSyncWait)
-	_ = c.shelf.Link(false).Sync(syncCtx)
+	_ = c.shelf.Link(nil).Sync(syncCtx)
 	cancel()
 	r.fetched = clock.Now()
 	c.stampTags(r, c.tagLog.Seq())

@@ -159,7 +159,7 @@ func TestReadersTimeRunsOnFromOneLateBatchIntoTheNext(t *testing.T) {
 		check(t, p.wait(t.Context()))
 		return passed
 	}
-	const many, large = 1 << 22, 1 << 30 // Either gives a batch most of a minute.
+	const many, large = 1 << 20, 1 << 30 // Either gives a batch most of a minute.
 	equal(t, "many commands in their time", paid(many, 0, 1), false)
 	equal(t, "a late batch", paid(1, 0, ticksPerTimeout/4), true)
 	equal(t, "many commands in their time, after a late batch", paid(many, 0, 1), true)

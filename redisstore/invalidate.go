@@ -41,7 +41,12 @@ func (s *Store) invalidate(ctx context.Context, inv invalidation) error {
 func (c *cluster) publish(ctx context.Context, inv invalidation, homes homeSet) shortfall {
 	short := shortfall{keys: map[string]bool{}}
 	for chunk := range slices.Chunk(inv.names, namesPerMessage) {
-		c.spread(ctx, invalidation{inv.cache, inv.verb, chunk}, homes, &short)
+		for range maxRounds {
+			// After a failure the retry sends all of it again.
+			if slow := c.spread(ctx, invalidation{inv.cache, inv.verb, chunk}, homes, &short); !slow || short.cause != nil {
+				break
+			}
+		}
 	}
 	return short
 }

@@ -72,8 +72,6 @@ type shortfall struct {
 	cause error
 	homes homeSet
 	keys  map[string]bool // nil stands for all, if there is a cause
-	// repeat asks for it to be sent again, although it arrived.
-	repeat bool
 }
 
 func missedAll(cause error) shortfall {
@@ -135,7 +133,7 @@ func (l *ledger) attempt(ctx context.Context, inv invalidation, repeatable bool,
 	} else {
 		short = send()
 	}
-	if short.cause != nil || repeatable && (short.repeat || behind != nil) {
+	if short.cause != nil || repeatable && behind != nil {
 		return l.owe(inv, short)
 	}
 	if repeatable {

@@ -102,7 +102,10 @@ func (l *ledger) flush() error {
 	if blocked != nil {
 		return blocked
 	}
-	for chunk := range slices.Chunk(due, namesPerMessage) {
+	for chunk := range chunksOf(due) {
+		for i := range chunk {
+			chunk[i].missed = 0 // All goes everywhere now, so this must not part the keys of one call.
+		}
 		var invs []invalidation
 		for run := range runsOf(chunk) {
 			invs = append(invs, invalidationOf(run))
@@ -143,6 +146,24 @@ func (l *ledger) due() (due []payment) {
 	l.mu.RUnlock()
 	slices.SortFunc(due, func(a, b payment) int { return cmp.Compare(a.number, b.number) })
 	return due
+}
+
+// chunksOf yields up to namesPerMessage payments at a time. It splits only a call that has more,
+// since a value and its part must go in one step.
+func chunksOf(due []payment) iter.Seq[[]payment] {
+	return func(yield func([]payment) bool) {
+		for len(due) > 0 {
+			n := min(len(due), namesPerMessage)
+			if n < len(due) && due[n].number != due[0].number {
+				next := due[n].number
+				n = slices.IndexFunc(due, func(p payment) bool { return p.number == next })
+			}
+			if !yield(due[:n]) {
+				return
+			}
+			due = due[n:]
+		}
+	}
 }
 
 // runsOf yields the stretches of payments that one invalidation can make.

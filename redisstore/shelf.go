@@ -41,9 +41,9 @@ func newShelf(s *Store, spec store.Spec) *shelf {
 	return sh
 }
 
-func (s *shelf) Link(own bool) store.Link {
-	if own && s.store.cluster != nil {
-		return ownLink{s}
+func (s *shelf) Link(own store.Load) store.Link {
+	if own != nil && s.store.cluster != nil {
+		return ownLink{s, own}
 	}
 	return s.store
 }

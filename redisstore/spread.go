@@ -14,6 +14,7 @@ import (
 
 	"github.com/larder/larder/internal/clock"
 	"github.com/larder/larder/internal/format"
+	"github.com/larder/larder/internal/store"
 )
 
 // This file sends invalidations to a cluster, where no script can do all of one in a single step.
@@ -26,6 +27,8 @@ const (
 	maxEndWait  = 250 * time.Millisecond
 	slowSpread  = 200 * time.Millisecond
 	maxUnderWay = 1024
+	// maxRounds bounds those repeats. Even a slow round mends one more level of values that are built from each other.
+	maxRounds = 4
 )
 
 func (s *shortfall) add(st step, err error) {
@@ -50,8 +53,8 @@ type part struct {
 }
 
 // spread delivers an invalidation of up to namesPerMessage names, and adds what it misses to short.
-// Of tags and clears it visits only the given homes.
-func (c *cluster) spread(ctx context.Context, inv invalidation, homes homeSet, short *shortfall) {
+// Of tags and clears it visits only the given homes. It reports whether a loader may have stopped waiting for its end.
+func (c *cluster) spread(ctx context.Context, inv invalidation, homes homeSet, short *shortfall) (slow bool) {
 	s, v, began := c.store, c.wholeView(ctx), clock.Now()
 	parts, astray := map[*node]*part{}, []step(nil)
 	for _, st := range c.stepsOf(inv, homes, v) {
@@ -110,9 +113,7 @@ func (c *cluster) spread(ctx context.Context, inv invalidation, homes homeSet, s
 		}
 	}
 	c.followRedirections(ctx, astray, text, short)
-	if !single && clock.Now().Sub(began) > slowSpread {
-		short.repeat = true
-	}
+	return !single && clock.Now().Sub(began) > slowSpread
 }
 
 func (c *cluster) stepsOf(inv invalidation, homes homeSet, v *view) (steps []step) {
@@ -224,15 +225,19 @@ func (u *underWay) await(ctx context.Context, cache string, ended uint64) bool {
 }
 
 // ownLink is the link as a loader needs it to read its own cache on a cluster.
-type ownLink struct{ shelf *shelf }
+type ownLink struct {
+	shelf *shelf
+	load  store.Load
+}
 
 func (l ownLink) Sync(ctx context.Context) error {
 	s := l.shelf.store
 	began, ended := clock.Now(), s.cluster.underWay.ended.Load()
 	err := s.Sync(ctx)
-	// A primary that can take the fill, but was not heard, may have announced a begin.
-	if err != nil && slices.ContainsFunc(s.cluster.view.Load().owners, func(n *node) bool {
-		return n.breaker.err() == nil && clock.Time(n.heard.Load()) < began
+	// A primary that is to take a fill, but was not heard, may have announced a begin.
+	if err != nil && slices.ContainsFunc(l.load.Leased(), func(t *store.Ticket) bool {
+		heard, _ := l.shelf.Cover(t.Key)
+		return heard < began
 	}) {
 		clock.Sleep(ctx, began.Add(maxEndWait).Sub(clock.Now()))
 	}

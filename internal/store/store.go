@@ -84,9 +84,9 @@ type Shelf interface {
 	ShareHotKeys(keys []string) error
 	HotKeys(ctx context.Context, limit int) ([]string, error)
 
-	// Link returns what a loader syncs with before it reads the cache. own is set if that is the loader's own cache.
+	// Link returns what a loader syncs with before it reads the cache. own is the load, if that is its own cache.
 	// Without it, all of a store's shelves return the same Link.
-	Link(own bool) Link
+	Link(own Load) Link
 	// Cover returns, if Hearing is Sharded, Heard's time for one key, and when the last gap in its link ended.
 	Cover(key string) (heard, gap clock.Time)
 	// Detach frees the cache's name. The listener is not called after it returns.
@@ -109,6 +109,12 @@ const UnknownMark = 1
 // Outdated reports whether there are marks, and none is among those found.
 func (m Marks) Outdated(found Marks) bool {
 	return m != Marks{} && (m.Entry == 0 || m.Entry != found.Entry) && (m.Lease == 0 || m.Lease != found.Lease)
+}
+
+// Load is a running call of a loader. It must be comparable.
+type Load interface {
+	// Leased returns the tickets whose leases it began with. Only their keys may be read.
+	Leased() []*Ticket
 }
 
 // Link is the path on which a process hears invalidations.
