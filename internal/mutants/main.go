@@ -78,14 +78,16 @@ func (m mutant) try() (verdict string, err error) {
 		return "", err
 	}
 	test := func(pattern string, packages ...string) string {
-		args := []string{"test", "-overlay", overlay, unoptimized, "-vet=off", "-count=1", "-run", pattern}
+		args := []string{"test", "-overlay", overlay, unoptimized, "-vet=off", "-count=1", "-timeout=2m", "-run", pattern}
 		cmd := exec.Command("go", append(args, packages...)...)
 		cmd.Env = append(os.Environ(), "LARDER_REQUIRE_SERVERS=1")
 		out, _ := cmd.CombinedOutput() // A failure is the hoped-for result, and the output tells which kind it was.
 		return string(out)
 	}
 	if name, _, _ := strings.Cut(m.test, "/"); name != "" && !*checkerOnly {
-		if out := test("^"+m.test, ".", "./redisstore"); !strings.Contains(out, "--- FAIL: "+name) {
+		out := test("^"+m.test, ".", "./redisstore")
+		hung := strings.Contains(out, "running tests:\n\t\t"+name) // A stranded flight blocks Close.
+		if !hung && !strings.Contains(out, "--- FAIL: "+name) {
 			return "", fmt.Errorf("the test did not fail:\n%s", out)
 		}
 	}

@@ -48,6 +48,7 @@ var mutants = []mutant{
 	{"TestPageIsNotBuiltBetween", "", "nested.go", "return run.ended", "return parent.began"},
 	{"TestEndHeardDuring", "", "redisstore/spread.go", " || u.ended.Load() != ended", ""},
 	{"TestReadersTimeRunsOn", "", "redisstore/stopwatch.go", "overdue > 0 && b.slow", "false"},
+	{"TestBatchThatUnwinds", "", "read.go", "unwinding := true", "unwinding := false"},
 	{"TestCallerWhoGivesUpDecodesNoMore", "", "redis.go", "len(flights) > 1 && ctx.Err() != nil || ", ""},
 	{"TestStaleEntryInRedis", "", "lookup.go", " || l.flight.Detached()", ""},
 	{"TestRefreshThatFindsTheKeyGoneRemovesItFromRedis", "", "redisstore/lua/release.lua", "outdates == '1'", "false"},
